@@ -1,0 +1,1 @@
+//! The rules for what code a result depends on.

@@ -1,0 +1,1 @@
+//! Sees the files that native libraries open.

@@ -1,0 +1,1 @@
+//! Citations, number formats and generated files.

@@ -1,0 +1,1 @@
+//! Records, acceptances, caches and content hashes.

@@ -1,0 +1,1 @@
+//! What a process did, and the journals that carry it between processes.

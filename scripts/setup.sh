@@ -1,0 +1,113 @@
+#!/usr/bin/env bash
+# Installs the programs that the tests need and this machine lacks.
+#
+#   setup.sh              everything
+#   setup.sh TOOL [ARG]   one tool, and print where it is: `uv`, `python 3.14`, `mongodb`, ...
+#
+# To add a tool, write a `tool_NAME` function and call it from `tool_all`.
+set -euo pipefail
+
+TOOLS="$(cd "$(dirname "$0")/.." && pwd)/.tools"
+PATH="$PATH:$TOOLS/bin"
+mkdir -p "$TOOLS/bin"
+
+have() { command -v "$1" >/dev/null; }
+
+fail() {
+    echo "setup: $*" >&2
+    exit 1
+}
+
+# from_system "DEBIAN PACKAGES" "HOMEBREW PACKAGES"
+# shellcheck disable=SC2086
+from_system() {
+    if have apt-get; then
+        local sudo=sudo
+        [ "$(id -u)" != 0 ] || sudo=
+        $sudo apt-get update -qq
+        $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $1
+    elif have brew; then
+        brew install $2
+    else
+        fail "install $1 with your package manager, then try again"
+    fi
+} >&2
+
+# from_conda FOLDER PACKAGE...: installs conda-forge packages in .tools/FOLDER.
+from_conda() {
+    have micromamba || fail "install ${*:2}, or micromamba to fetch it, then try again"
+    micromamba create --quiet --yes --prefix "$TOOLS/$1" --override-channels --channel conda-forge "${@:2}"
+} >&2
+
+tool_uv() {
+    if ! have uv; then
+        python3 -m venv "$TOOLS/uv" >&2
+        "$TOOLS/uv/bin/pip" install --quiet uv >&2
+        ln -sf "$TOOLS/uv/bin/uv" "$TOOLS/bin/uv"
+    fi
+    command -v uv
+}
+
+find_python() {
+    local python
+    for python in "python$1" "${PYENV_ROOT:-$HOME/.pyenv}/versions/$1".*/bin/python "$TOOLS/python$1/bin/python"; do
+        "$python" -c 'import sys; print(sys._base_executable)' 2>/dev/null && return
+    done
+    return 1
+}
+
+tool_python() {
+    find_python "$1" && return
+    if have micromamba; then
+        from_conda "python$1" "python=$1"
+        find_python "$1"
+    else
+        "$(tool_uv)" python install --no-bin "$1" >&2
+        "$(tool_uv)" python find --system "$1"
+    fi
+}
+
+tool_cc() {
+    have cc && have c++ || from_system "gcc g++" gcc
+    command -v cc
+}
+
+tool_node() {
+    have node && have npm || from_system "nodejs npm" node
+    command -v node
+}
+
+find_postgresql() {
+    local initdb
+    for initdb in initdb /usr/lib/postgresql/*/bin/initdb /{opt/homebrew,usr/local}/opt/postgresql@*/bin/initdb; do
+        command -v "$initdb" && return
+    done
+    return 1
+}
+
+tool_postgresql() {
+    find_postgresql && return
+    from_system postgresql postgresql@17
+    find_postgresql
+}
+
+tool_mongodb() {
+    if ! have mongod; then
+        from_conda mongodb mongodb
+        ln -sf "$TOOLS/mongodb/bin/mongod" "$TOOLS/bin/mongod"
+    fi
+    command -v mongod
+}
+
+tool_all() {
+    cargo-fmt --version >/dev/null 2>&1 || rustup component add rustfmt
+    cargo-clippy --version >/dev/null 2>&1 || rustup component add clippy
+    tool_uv
+    for version in 3.11 3.12 3.13 3.14 3.15; do tool_python "$version"; done
+    tool_cc
+    tool_node
+    tool_postgresql
+    tool_mongodb
+}
+
+"tool_${1:-all}" "${@:2}"

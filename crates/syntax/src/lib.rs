@@ -1,5 +1,13 @@
 //! Python source to hashes and summaries. The only user of the parser; does no I/O.
 
+mod encode;
 mod hash;
+mod parse;
+mod source;
+mod units;
 
+pub use encode::Encoder;
 pub use hash::Hash;
+pub use parse::{SyntaxError, with_tree};
+pub use source::{Lines, normalise};
+pub use units::{Unit, units};

@@ -1,1 +1,19 @@
-//! Records, acceptances, caches and content hashes.
+//! Records, acceptances, caches and content hashes: all that lives under `.unstale/`.
+
+pub mod atomic;
+pub mod cache;
+pub mod content;
+mod error;
+mod figure;
+pub mod folder;
+mod layout;
+pub mod ledger;
+pub mod parallel;
+pub mod record;
+mod runs;
+pub mod stamp;
+mod value;
+
+pub use error::StoreError;
+pub use runs::{Store, Stored};
+pub use value::{Stat, Value};

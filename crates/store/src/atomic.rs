@@ -1,0 +1,51 @@
+//! Writes that a crash cannot leave half done, and the lock around read-modify-write.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+/// Write, sync, rename. A file that is replaced keeps its permissions.
+pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    replace(path, bytes, true)
+}
+
+/// Without the sync, for files that check themselves and can be made again.
+pub(crate) fn write_unsynced(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    replace(path, bytes, false)
+}
+
+fn replace(path: &Path, bytes: &[u8], sync: bool) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::Builder::new().prefix(".unstale-").suffix(".tmp").make_in(folder, |at| File::create_new(at))?;
+    file.write_all(bytes)?;
+    if let Ok(old) = fs::metadata(path) {
+        file.as_file().set_permissions(old.permissions())?;
+    }
+    if sync {
+        file.as_file().sync_data()?;
+    }
+    file.persist(path)?;
+    Ok(())
+}
+
+/// Held until dropped, or until the process dies.
+pub struct Lock(File);
+
+impl Lock {
+    pub fn take(path: &Path) -> io::Result<Self> {
+        let file = File::options().create(true).write(true).truncate(false).open(path)?;
+        match file.lock() {
+            // Some cluster file systems have no locks. Each write is still atomic there.
+            Err(error) if error.kind() != io::ErrorKind::Unsupported => Err(error),
+            _ => Ok(Self(file)),
+        }
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // A child forked meanwhile shares the descriptor, so closing it would not be enough.
+        let _ = self.0.unlock();
+    }
+}

@@ -1,0 +1,139 @@
+//! `.unstale/cache/`: things that can be worked out again. A damaged or unwritable cache is only slower.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use rustc_hash::FxHashMap;
+use unstale_syntax::Hash;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use crate::atomic;
+
+/// Past this many stat entries, the older ones are dropped.
+const MOST_ENTRIES: usize = 4_000_000;
+
+/// What a remembered hash is about. One path can have one of each.
+#[derive(Clone, Copy)]
+pub enum Fact {
+    Data = 1,
+    Source = 2,
+    /// The source's bytecode file was compared with it.
+    Bytecode = 3,
+}
+
+/// Path key, stamp key and hash.
+type Entry = [u64; 3];
+
+pub struct Cache {
+    folder: PathBuf,
+    /// Sorted by path key.
+    known: OnceLock<Vec<Entry>>,
+    learned: Mutex<FxHashMap<u64, (u64, Hash)>>,
+}
+
+impl Cache {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, known: OnceLock::new(), learned: Mutex::default() }
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Makes the folder, which ignores itself in git.
+    pub fn create(&self) -> io::Result<()> {
+        let ignore = self.folder.join(".gitignore");
+        if ignore.exists() { Ok(()) } else { atomic::write(&ignore, b"*\n") }
+    }
+
+    pub fn get(&self, shelf: &str, name: &str) -> Option<Vec<u8>> {
+        let mut bytes = fs::read(self.folder.join(shelf).join(name)).ok()?;
+        let (body, check) = bytes.split_last_chunk::<8>()?;
+        let length = (xxh3_64_with_seed(body, xxh3_64(name.as_bytes())).to_le_bytes() == *check).then_some(body.len())?;
+        bytes.truncate(length);
+        Some(bytes)
+    }
+
+    pub fn has(&self, shelf: &str, name: &str) -> bool {
+        self.folder.join(shelf).join(name).exists()
+    }
+
+    pub fn put(&self, shelf: &str, name: &str, body: &[u8]) {
+        let bytes = [body, &xxh3_64_with_seed(body, xxh3_64(name.as_bytes())).to_le_bytes()].concat();
+        let _ = self.create().and_then(|()| atomic::write_unsynced(&self.folder.join(shelf).join(name), &bytes));
+    }
+
+    pub fn is_cold(&self) -> bool {
+        self.known().is_empty()
+    }
+
+    /// The hash that `path` had when it last bore this stamp key.
+    pub fn recall(&self, fact: Fact, path: &Path, stamp: u64) -> Option<Hash> {
+        let (known, key) = (self.known(), path_key(fact, path));
+        let saved = known.binary_search_by_key(&key, |entry| entry[0]).ok().map(|at| (known[at][1], Hash(known[at][2])));
+        let matching = |entry: Option<(u64, Hash)>| entry.filter(|entry| entry.0 == stamp).map(|entry| entry.1);
+        matching(saved).or_else(|| matching(self.learned().get(&key).copied()))
+    }
+
+    pub fn remember(&self, fact: Fact, path: &Path, stamp: u64, hash: Hash) {
+        let mut learned = self.learned();
+        if learned.len() < MOST_ENTRIES {
+            learned.insert(path_key(fact, path), (stamp, hash));
+        }
+    }
+
+    /// Writes the stat cache if it has learned something.
+    pub fn save(&self) {
+        let learned = std::mem::take(&mut *self.learned());
+        if learned.is_empty() {
+            return;
+        }
+        let mut entries = self.load();
+        entries.retain(|entry| !learned.contains_key(&entry[0]));
+        entries.truncate(MOST_ENTRIES - learned.len());
+        entries.extend(learned.into_iter().map(|(key, (stamp, hash))| [key, stamp, hash.0]));
+        entries.sort_unstable_by_key(|entry| entry[0]);
+        let words: Vec<[u8; 8]> = entries.as_flattened().iter().map(|word| word.to_le_bytes()).collect();
+        self.put("", "stat", words.as_flattened());
+    }
+
+    fn load(&self) -> Vec<Entry> {
+        let bytes = self.get("", "stat").unwrap_or_default();
+        bytes.as_chunks::<8>().0.as_chunks::<3>().0.iter().map(|entry| entry.map(u64::from_le_bytes)).collect()
+    }
+
+    fn known(&self) -> &[Entry] {
+        self.known.get_or_init(|| self.load())
+    }
+
+    fn learned(&self) -> std::sync::MutexGuard<'_, FxHashMap<u64, (u64, Hash)>> {
+        self.learned.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn path_key(fact: Fact, path: &Path) -> u64 {
+    xxh3_64_with_seed(path.as_os_str().as_encoded_bytes(), fact as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn remembers_across_processes_and_ignores_damage() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = || Cache::new(folder.path().to_owned());
+        let cache = open();
+        cache.remember(Fact::Data, Path::new("a"), 1, Hash(7));
+        cache.save();
+        assert_eq!(open().recall(Fact::Data, Path::new("a"), 1), Some(Hash(7)));
+        assert_eq!(open().recall(Fact::Data, Path::new("a"), 2), None);
+        assert_eq!(open().recall(Fact::Source, Path::new("a"), 1), None);
+        let mut bytes = fs::read(folder.path().join("stat")).unwrap();
+        bytes[17] ^= 1;
+        fs::write(folder.path().join("stat"), bytes).unwrap();
+        assert_eq!(open().recall(Fact::Data, Path::new("a"), 1), None);
+    }
+}

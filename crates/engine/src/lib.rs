@@ -1,1 +1,15 @@
-//! Records runs and judges them.
+//! Records runs and judges them. Never prints.
+
+pub mod config;
+mod error;
+pub mod origin;
+pub mod paths;
+mod project;
+pub mod suggest;
+pub mod verdict;
+
+pub use error::Error;
+pub use project::Project;
+pub use unstale_store as store;
+pub use unstale_syntax as syntax;
+pub use unstale_syntax::Hash;

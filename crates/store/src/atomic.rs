@@ -17,7 +17,8 @@ pub(crate) fn write_unsynced(path: &Path, bytes: &[u8]) -> io::Result<()> {
 fn replace(path: &Path, bytes: &[u8], sync: bool) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     fs::create_dir_all(folder)?;
-    let mut file = tempfile::Builder::new().prefix(".unstale-").suffix(".tmp").make_in(folder, |at| File::create_new(at))?;
+    let mut file =
+        tempfile::Builder::new().prefix(".unstale-").suffix(".tmp").make_in(folder, |at| File::create_new(at))?;
     file.write_all(bytes)?;
     if let Ok(old) = fs::metadata(path) {
         file.as_file().set_permissions(old.permissions())?;

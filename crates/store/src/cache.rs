@@ -51,7 +51,8 @@ impl Cache {
     pub fn get(&self, shelf: &str, name: &str) -> Option<Vec<u8>> {
         let mut bytes = fs::read(self.folder.join(shelf).join(name)).ok()?;
         let (body, check) = bytes.split_last_chunk::<8>()?;
-        let length = (xxh3_64_with_seed(body, xxh3_64(name.as_bytes())).to_le_bytes() == *check).then_some(body.len())?;
+        let length =
+            (xxh3_64_with_seed(body, xxh3_64(name.as_bytes())).to_le_bytes() == *check).then_some(body.len())?;
         bytes.truncate(length);
         Some(bytes)
     }
@@ -72,7 +73,8 @@ impl Cache {
     /// The hash that `path` had when it last bore this stamp key.
     pub fn recall(&self, fact: Fact, path: &Path, stamp: u64) -> Option<Hash> {
         let (known, key) = (self.known(), path_key(fact, path));
-        let saved = known.binary_search_by_key(&key, |entry| entry[0]).ok().map(|at| (known[at][1], Hash(known[at][2])));
+        let saved =
+            known.binary_search_by_key(&key, |entry| entry[0]).ok().map(|at| (known[at][1], Hash(known[at][2])));
         let matching = |entry: Option<(u64, Hash)>| entry.filter(|entry| entry.0 == stamp).map(|entry| entry.1);
         matching(saved).or_else(|| matching(self.learned().get(&key).copied()))
     }

@@ -88,7 +88,9 @@ fn list(folder: &Path, below: &Path, stamps: bool) -> io::Result<(Vec<Found>, Ve
     let here = folder.join(below);
     let entries = match fs::read_dir(&here) {
         // The run could not look inside it either.
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied && here != folder => return Ok(Default::default()),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied && here != folder => {
+            return Ok(Default::default());
+        }
         entries => entries?,
     };
     let (mut found, mut deeper) = (Vec::new(), Vec::new());
@@ -136,8 +138,14 @@ pub fn digest<'a>(entries: impl IntoIterator<Item = (&'a Path, Hash)>) -> Hash {
 }
 
 /// Hashes the names and contents of the files that a stamped walk found. `by_stat` picks those to leave unread.
-pub fn hash(cache: &Cache, folder: &Path, found: &[Found], by_stat: impl Fn(&Stamp) -> bool + Sync) -> io::Result<Hash> {
-    let files: Vec<&Found> = found.iter().filter(|found| !found.is_folder && !is_sidecar(folder, &found.below)).collect();
+pub fn hash(
+    cache: &Cache,
+    folder: &Path,
+    found: &[Found],
+    by_stat: impl Fn(&Stamp) -> bool + Sync,
+) -> io::Result<Hash> {
+    let files: Vec<&Found> =
+        found.iter().filter(|found| !found.is_folder && !is_sidecar(folder, &found.below)).collect();
     let large = files.iter().any(|found| found.stamp.is_some_and(|stamp| stamp.size > 1 << 20));
     let hashes = parallel::map(&files, if large { 4 } else { 256 }, |found| match &found.stamp {
         Some(stamp) if by_stat(stamp) => Ok(stamp.portable()),
@@ -152,7 +160,8 @@ pub fn hash(cache: &Cache, folder: &Path, found: &[Found], by_stat: impl Fn(&Sta
 pub fn is_sidecar(folder: &Path, below: &Path) -> bool {
     let ends = ["-wal", "-shm", "-journal"];
     let name = below.as_os_str().as_encoded_bytes();
-    let database = ends.iter().find_map(|end| name.strip_suffix(end.as_bytes())).and_then(|name| str::from_utf8(name).ok());
+    let database =
+        ends.iter().find_map(|end| name.strip_suffix(end.as_bytes())).and_then(|name| str::from_utf8(name).ok());
     database.is_some_and(|database| folder.join(database).is_file())
 }
 

@@ -38,7 +38,8 @@ impl Acceptance {
     fn line(&self) -> String {
         // A JSON string is a TOML string on one line, but for DEL.
         let quoted = |text: &str| serde_json::json!(text).to_string().replace('\x7f', "\\u007f");
-        let changes: Vec<_> = self.changes.iter().map(|(subject, now)| format!("{} = {}", quoted(subject), quoted(now))).collect();
+        let changes: Vec<_> =
+            self.changes.iter().map(|(subject, now)| format!("{} = {}", quoted(subject), quoted(now))).collect();
         let [run, why, who, when] = [&self.run, &self.why, &self.who, &self.when].map(|text| quoted(text));
         format!(
             "{} = {{ run = {run}, why = {why}, who = {who}, when = {when}, changes = {{ {} }}, record = \"{}\", state = \"{}\" }}\n",
@@ -77,7 +78,9 @@ impl Store {
         let path = self.ledger_path();
         match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
-            bytes => Ok(String::from_utf8_lossy(&normalise(&bytes.map_err(StoreError::io("read", &path))?)).into_owned()),
+            bytes => {
+                Ok(String::from_utf8_lossy(&normalise(&bytes.map_err(StoreError::io("read", &path))?)).into_owned())
+            }
         }
     }
 }
@@ -90,7 +93,10 @@ fn parse(path: &Path, text: &str) -> Result<Vec<Acceptance>, StoreError> {
     }
     let mut all = Vec::new();
     for (number, line) in (1..).zip(text.lines()) {
-        let damaged = |error: toml::de::Error| StoreError::Damaged { path: path(), cause: format!("line {number}: {}", error.message()) };
+        let damaged = |error: toml::de::Error| StoreError::Damaged {
+            path: path(),
+            cause: format!("line {number}: {}", error.message()),
+        };
         for (key, value) in line.parse::<toml::Table>().map_err(damaged)? {
             if key == "format" {
                 match value.try_into().map_err(damaged)? {
@@ -100,7 +106,10 @@ fn parse(path: &Path, text: &str) -> Result<Vec<Acceptance>, StoreError> {
             }
             let acceptance: Acceptance = value.try_into().map_err(damaged)?;
             if acceptance.checksum().to_string() != key {
-                return Err(StoreError::Edited { path: path(), cause: format!("line {number} does not match its checksum") });
+                return Err(StoreError::Edited {
+                    path: path(),
+                    cause: format!("line {number} does not match its checksum"),
+                });
             }
             all.push(acceptance);
         }

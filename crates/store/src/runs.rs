@@ -58,7 +58,8 @@ impl Store {
     /// Any id gives a safe name, and no two give the same one, even where file names ignore case.
     pub fn record_path(&self, run: &str) -> PathBuf {
         let safe = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '-' | '_' | '=');
-        let mut name: String = run.chars().take(120).map(|c| if safe(c) { c.to_ascii_lowercase() } else { '_' }).collect();
+        let mut name: String =
+            run.chars().take(120).map(|c| if safe(c) { c.to_ascii_lowercase() } else { '_' }).collect();
         let device = matches!(name.split('.').next(), Some("" | "con" | "prn" | "aux" | "nul"));
         if name != run || device {
             name = format!("{}+{}", name.replace('.', "_"), &Hash::of(run.as_bytes()).to_string()[..8]);
@@ -69,7 +70,8 @@ impl Store {
     /// The record files, in no order.
     pub fn record_paths(&self) -> Result<Vec<PathBuf>, StoreError> {
         let folder = self.folder.join("runs");
-        let paths = fs::read_dir(&folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>());
+        let paths = fs::read_dir(&folder)
+            .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>());
         let is_record = |path: &PathBuf| {
             path.extension().is_some_and(|end| end == "json") && !path.file_name().is_some_and(crate::folder::is_litter)
         };
@@ -107,7 +109,10 @@ impl Store {
             bytes => Stored::parse(path, &bytes.map_err(StoreError::io("read", path))?)?,
         };
         if self.record_path(&stored.record.run).file_name() != path.file_name() {
-            return Err(StoreError::Edited { path: path.to_owned(), cause: format!("it holds the run {:?}", stored.record.run) });
+            return Err(StoreError::Edited {
+                path: path.to_owned(),
+                cause: format!("it holds the run {:?}", stored.record.run),
+            });
         }
         Ok(Some(stored))
     }

@@ -79,7 +79,8 @@ impl Value {
                     Self::Str(key) if !key.starts_with('$') => Some((key.clone(), value.to_json())),
                     _ => None,
                 });
-                let tagged = || json!({"$dict": pairs.iter().map(|(k, v)| json!([k.to_json(), v.to_json()])).collect::<Json>()});
+                let tagged =
+                    || json!({"$dict": pairs.iter().map(|(k, v)| json!([k.to_json(), v.to_json()])).collect::<Json>()});
                 object.collect::<Option<_>>().map_or_else(tagged, Json::Object)
             }
             Self::Stat(stat) => json!({"$stat": {
@@ -101,7 +102,10 @@ impl Value {
             Json::Array(_) => Self::List(all(json)?),
             Json::Object(fields) => match fields.iter().find(|(key, _)| key.starts_with('$')) {
                 None => Self::Dict(
-                    fields.iter().map(|(k, v)| Some((Self::Str(k.clone()), Self::from_json(v)?))).collect::<Option<_>>()?,
+                    fields
+                        .iter()
+                        .map(|(k, v)| Some((Self::Str(k.clone()), Self::from_json(v)?)))
+                        .collect::<Option<_>>()?,
                 ),
                 Some((tag, body)) => match tag.as_str() {
                     "$int" => Self::Int(body.as_str()?.to_owned()),
@@ -111,7 +115,11 @@ impl Value {
                         let pair = |pair: &Json| Some((Self::from_json(&pair[0])?, Self::from_json(&pair[1])?));
                         Self::Dict(body.as_array()?.iter().map(pair).collect::<Option<_>>()?)
                     }
-                    "$stat" => Self::Stat(Stat { mean: float(&body["mean"])?, std: float(&body["std"])?, n: body["n"].as_u64()? }),
+                    "$stat" => Self::Stat(Stat {
+                        mean: float(&body["mean"])?,
+                        std: float(&body["std"])?,
+                        n: body["n"].as_u64()?,
+                    }),
                     "$type" => Self::Typed(body.as_str()?.to_owned(), Box::new(Self::from_json(&json["value"])?)),
                     _ => return None,
                 },
@@ -139,7 +147,9 @@ impl fmt::Display for Value {
             Self::Str(text) => write!(f, "{text:?}"),
             Self::List(items) => write!(f, "[{}]", joined(items)),
             Self::Tuple(items) => write!(f, "({})", joined(items)),
-            Self::Dict(pairs) => write!(f, "{{{}}}", pairs.iter().map(|(k, v)| format!("{k}: {v}")).collect::<Vec<_>>().join(", ")),
+            Self::Dict(pairs) => {
+                write!(f, "{{{}}}", pairs.iter().map(|(k, v)| format!("{k}: {v}")).collect::<Vec<_>>().join(", "))
+            }
             Self::Stat(stat) => write!(f, "{:?} ± {:?} (n={})", stat.mean, stat.std, stat.n),
             Self::Typed(_, inner) => inner.fmt(f),
         }

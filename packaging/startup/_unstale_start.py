@@ -1,4 +1,8 @@
-"""Runs as Python starts. It lies outside the package so that unrelated processes never import unstale."""
+"""Called by unstale-start.pth as Python starts. It lies outside the package so that it can catch a failed import.
+
+Python 3.15 prefers a `.start` file, but resolving its entry point imports `pkgutil` and `re`, which costs every process
+several milliseconds. The `.pth` line works until 3.18; from then on, add a file holding `_unstale_start:start`.
+"""
 
 import os
 

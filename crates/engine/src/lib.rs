@@ -1,10 +1,13 @@
 //! Records runs and judges them. Never prints.
 
+pub mod command;
 pub mod config;
 mod error;
+pub mod import;
 pub mod origin;
 pub mod paths;
 mod project;
+pub mod secrets;
 pub mod suggest;
 pub mod verdict;
 

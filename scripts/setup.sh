@@ -99,6 +99,24 @@ tool_mongodb() {
     command -v mongod
 }
 
+tool_pdflatex() {
+    have pdflatex || from_system texlive-latex-base texlive
+    command -v pdflatex
+}
+
+tool_pdftotext() {
+    have pdftotext || from_system poppler-utils poppler
+    command -v pdftotext
+}
+
+tool_typst() {
+    if ! have typst; then
+        from_conda typst typst
+        ln -sf "$TOOLS/typst/bin/typst" "$TOOLS/bin/typst"
+    fi
+    command -v typst
+}
+
 tool_all() {
     cargo-fmt --version >/dev/null 2>&1 || rustup component add rustfmt
     cargo-clippy --version >/dev/null 2>&1 || rustup component add clippy
@@ -108,6 +126,9 @@ tool_all() {
     tool_node
     tool_postgresql
     tool_mongodb
+    tool_pdflatex
+    tool_pdftotext
+    tool_typst
 }
 
 "tool_${1:-all}" "${@:2}"

@@ -19,6 +19,7 @@ pub struct Config {
     pub freshness: Freshness,
     pub files: Files,
     pub severity: BTreeMap<State, Severity>,
+    pub paper: Vec<Paper>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -50,6 +51,13 @@ impl Default for Files {
     fn default() -> Self {
         Self { exclude: Patterns::default(), stat_above_mb: 2048 }
     }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Paper {
+    /// The file that is compiled, relative to the project's root.
+    pub main: String,
 }
 
 /// Globs over portable paths. One that matches a folder, file or class also matches all that is in it.

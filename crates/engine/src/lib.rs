@@ -6,6 +6,7 @@ mod error;
 pub mod import;
 pub mod origin;
 pub mod paths;
+pub mod pin;
 mod project;
 pub mod secrets;
 pub mod suggest;

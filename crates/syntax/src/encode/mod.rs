@@ -48,6 +48,11 @@ impl<'a> Encoder<'a> {
         self
     }
 
+    pub fn hash(&mut self, hash: Hash) -> &mut Self {
+        self.bytes.extend(hash.0.to_be_bytes());
+        self
+    }
+
     /// An unsigned LEB128 number.
     pub fn number(&mut self, mut number: u64) -> &mut Self {
         while number >= 0x80 {

@@ -1,3 +1,34 @@
-//! The `unstale` command.
+//! The `unstale` command: parses arguments, calls the engine and prints.
 
-fn main() {}
+mod commands;
+mod error;
+mod progress;
+#[cfg(test)]
+mod reference;
+mod render;
+mod term;
+
+use std::process::ExitCode;
+
+use clap::{ColorChoice, Parser};
+
+/// Tells whether a stored result is still what today's code and data would give
+#[derive(Parser)]
+#[command(name = "unstale", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+    /// When to use colour; `auto` honours NO_COLOR
+    #[arg(long, global = true, value_name = "WHEN", default_value = "auto", display_order = 100)]
+    color: ColorChoice,
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    term::choose_colour(cli.color);
+    let exit = cli.command.run().unwrap_or_else(|error| {
+        term::error(error);
+        error::Exit::CouldNot
+    });
+    exit.into()
+}

@@ -3,7 +3,9 @@
 pub mod command;
 pub mod config;
 mod error;
+pub mod forget;
 pub mod import;
+pub mod init;
 pub mod origin;
 pub mod paths;
 pub mod pin;

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use serde::Serialize;
 use unstale_engine::paths;
 
-/// On a line, silences its warnings and its missing include.
+/// On a line, silences its warnings and what could not be read on it.
 const WAIVER: &str = "unstale: ignore";
 /// The most of a sentence that is shown on either side of a citation, in bytes.
 const REACH: usize = 240;
@@ -107,7 +107,15 @@ pub struct Inclusion {
 pub struct Fault {
     pub spot: Spot,
     pub message: String,
-    pub is_error: bool,
+    pub gravity: Gravity,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Gravity {
+    Warning,
+    Error,
+    /// The rest of the file went unread, which no one can waive.
+    Fatal,
 }
 
 impl Inclusion {

@@ -10,7 +10,7 @@ use unstale_engine::verdict::{Severity, State, Verdict};
 use unstale_engine::{Project, config};
 
 use crate::catalog::{self, Catalog};
-use crate::document::{Document, Inclusion, Spot};
+use crate::document::{Document, Gravity, Inclusion, Spot};
 use crate::generate::{Entry, Name};
 use crate::outputs::{Condition, Outputs, Provenance};
 use crate::{Finding, Language, Place, Problem, scan};
@@ -151,8 +151,8 @@ impl<'a> Standing<'a> {
     fn paper(&self, document: Document, findings: &mut Findings, uses: &mut Vec<Use>) -> Paper {
         let waivers: Vec<Vec<usize>> = document.sources.iter().map(|source| source.waived_lines()).collect();
         let is_waived = |spot: Spot| waivers[spot.source].binary_search(&document.place(spot).line).is_ok();
-        for fault in document.faults.iter().filter(|fault| fault.is_error || !is_waived(fault.spot)) {
-            let severity = if fault.is_error { Severity::Error } else { Severity::Warning };
+        for fault in document.faults.iter().filter(|fault| fault.gravity == Gravity::Fatal || !is_waived(fault.spot)) {
+            let severity = if fault.gravity > Gravity::Warning { Severity::Error } else { Severity::Warning };
             findings.add(severity, Problem::Unreadable { cause: fault.message.clone() }, [document.place(fault.spot)]);
         }
         let (mut stale_files, mut generated) = (BTreeSet::new(), BTreeSet::new());

@@ -96,15 +96,14 @@ impl<'t> Typed<'t> {
             command.is_some_and(|name| ["width", "height", "skip", "sep"].iter().any(|end| name.ends_with(end)));
         let is_percent = ["%", "\\%", "\\,\\%", "~\\%", " \\%", " percent"].iter().any(|sign| after.starts_with(sign));
         let places = text.split_once('.').map_or(0, |(_, fraction)| fraction.len()) as i64;
-        let mut digits = text.replace(|c: char| !c.is_ascii_digit(), "").trim_start_matches('0').to_owned();
-        if places == 0 {
-            digits.truncate(digits.trim_end_matches('0').len());
-        }
+        let digits = text.replace(|c: char| !c.is_ascii_digit(), "").trim_start_matches('0').to_owned();
+        let is_round = digits.trim_end_matches('0').len() < FEWEST_DIGITS;
+        let is_padded = text.starts_with('0') && !text.starts_with("0.");
         let is_plain = places == 0 && !is_percent;
         let is_ordinary =
             is_plain && (text.len() < 3 || text.parse().is_ok_and(|year: u16| (1900..2100).contains(&year)));
-        let is_result = !is_length && !is_ordinary && !after.starts_with(char::is_alphabetic) && length < 40;
-        (is_result && digits.len() >= FEWEST_DIGITS).then_some(Self {
+        let is_result = !is_length && !is_ordinary && !is_round && !is_padded && !after.starts_with(char::is_alphabetic) && length < 40;
+        is_result.then_some(Self {
             text,
             offset,
             places,

@@ -50,7 +50,7 @@ fn spell(printed: &Printed) -> String {
         Piece::Digits(digits) => digits.replace(',', "{,}"),
         Piece::Minus => "\\unstaleminus ".into(),
         Piece::PlusMinus => "\\unstalepm ".into(),
-        Piece::Power(power) => format!("\\unstalepower{{{power}}}"),
+        Piece::Power(power) => format!("\\unstalepower{{{power}}}").replace('-', "\\unstaleminus "),
         Piece::Infinity => "\\unstalesymbol{\\infty}{inf}".into(),
         Piece::Percent => "\\%".into(),
         Piece::Gap => "\\,".into(),

@@ -14,7 +14,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use unstale_engine::paths::{self, Paths};
 
-use crate::document::{Citation, Document, Fault, Inclusion, Language, Source, Spot};
+use crate::document::{Citation, Document, Fault, Gravity, Inclusion, Language, Source, Spot};
 
 pub const LARGEST_FILE: u64 = 16 << 20;
 /// Bytes that one scan may look at, counting a file or a macro each time that it is used.
@@ -121,7 +121,7 @@ impl Scan<'_> {
     fn spend(&mut self, spot: Spot, bytes: usize) -> Option<()> {
         let left = self.budget?.checked_sub(bytes);
         if left.is_none() {
-            self.error(spot, "with its includes and macros, the paper is over the limit of 128 MiB; split it");
+            self.fatal(spot, "with its includes and macros, the paper is over the limit of 128 MiB; split it");
         }
         self.budget = left;
         left.map(drop)
@@ -160,13 +160,17 @@ impl Scan<'_> {
     }
 
     fn error(&mut self, spot: Spot, message: impl Into<String>) {
-        self.document.faults.push(Fault { spot, message: message.into(), is_error: true });
+        self.document.faults.push(Fault { spot, message: message.into(), gravity: Gravity::Error });
+    }
+
+    fn fatal(&mut self, spot: Spot, message: &str) {
+        self.document.faults.push(Fault { spot, message: message.into(), gravity: Gravity::Fatal });
     }
 
     /// For a file whose name only the typesetter can work out.
     fn computed_name(&mut self, spot: Spot) {
         let message = "this file's name is computed, so it is not checked; write the name out".into();
-        self.document.faults.push(Fault { spot, message, is_error: false });
+        self.document.faults.push(Fault { spot, message, gravity: Gravity::Warning });
     }
 
     /// Drops what was seen again in a file that is included twice.

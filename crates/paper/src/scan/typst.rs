@@ -99,7 +99,7 @@ impl<'s> Typst<'s, '_> {
     }
 
     fn abandon(&mut self, start: usize, message: &str) {
-        self.scan.error(self.spot(start), message);
+        self.scan.fatal(self.spot(start), message);
         self.at = self.text.len();
     }
 

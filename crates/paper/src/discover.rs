@@ -5,6 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use unstale_engine::paths::Paths;
+use unstale_engine::store::{StoreError, atomic};
+use unstale_engine::{Error, Project, config};
 
 use crate::{Document, Language, scan};
 
@@ -14,8 +16,26 @@ const MOST_NAMES: usize = 2000;
 const NOT_OURS: [&str; 8] =
     ["node_modules", "target", "build", "dist", "site-packages", "vendor", "third_party", "_site"];
 
+/// Adds the papers that it finds to a config that says nothing of papers, and gives their paths.
+pub fn register(project: &Project) -> Result<Vec<String>, Error> {
+    let path = project.root().join(config::FILE_NAME);
+    let mut text = fs::read_to_string(&path).map_err(StoreError::io("read", &path))?;
+    if !project.config.paper.is_empty() || starting(&text, "paper").next().is_some() {
+        return Ok(Vec::new());
+    }
+    let (mains, line_end) = (discover(&project.paths), if text.contains("\r\n") { "\r\n" } else { "\n" });
+    for main in &mains {
+        text += &format!("\n[[paper]]\nmain = {}\n", serde_json::json!(main)).replace('\n', line_end);
+    }
+    if !mains.is_empty() {
+        let real = fs::canonicalize(&path).unwrap_or(path);
+        atomic::write(&real, text.as_bytes()).map_err(StoreError::io("write", &real))?;
+    }
+    Ok(mains)
+}
+
 /// The portable paths of the documents near the root that no other one includes.
-pub fn discover(paths: &Paths) -> Vec<String> {
+fn discover(paths: &Paths) -> Vec<String> {
     let mut files = Vec::new();
     walk(paths.root(), 0, &mut files);
     let scanned =
@@ -45,12 +65,7 @@ fn walk(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) {
 /// A Markdown file counts once it cites something.
 fn is_paper(document: &Document) -> bool {
     let main = &document.sources[0];
-    let starting = |start: &'static str| {
-        main.text
-            .lines()
-            .map(|line| line.trim_start_matches(['\u{feff}', ' ', '\t']))
-            .filter(move |line| line.starts_with(start))
-    };
+    let starting = |start| starting(&main.text, start);
     let is_part = starting("\\documentclass").any(|line| line.contains("{standalone}") || line.contains("{subfiles}"));
     match document.language {
         Language::Latex => {
@@ -62,4 +77,10 @@ fn is_paper(document: &Document) -> bool {
         }
         Language::Markdown => !document.citations.is_empty() || main.path.extension().is_some_and(|end| end == "qmd"),
     }
+}
+
+fn starting<'t>(text: &'t str, start: &str) -> impl Iterator<Item = &'t str> {
+    text.lines()
+        .map(|line| line.trim_start_matches(['\u{feff}', ' ', '\t']))
+        .filter(move |line| line.starts_with(start))
 }

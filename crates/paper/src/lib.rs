@@ -14,7 +14,7 @@ pub mod scan;
 mod typed;
 
 pub use build::{Built, Change, Sentence};
-pub use discover::discover;
+pub use discover::register;
 pub use document::{Document, Language, Place};
 pub use finding::{Finding, Problem};
 pub use papers::{Papers, Use};

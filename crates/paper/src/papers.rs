@@ -88,6 +88,7 @@ impl<'a> Papers<'a> {
                 papers.papers.push(paper);
             }
         }
+        project.store.cache.save();
         papers.uses.sort();
         papers.uses.dedup();
         papers.false_claims();
@@ -105,7 +106,7 @@ impl<'a> Papers<'a> {
     }
 
     fn read(&mut self, main: &str) -> Option<Document> {
-        let path = self.project.root().join(main.replace('\\', "/"));
+        let path = self.project.paths.resolve(&main.replace('\\', "/"));
         let scanned = match Language::of(&path) {
             Some(language) => scan::scan(&self.project.paths, &path, language, &scan::read_from_disk),
             None => Err(std::io::Error::other("its name does not end in .tex, .typ, .md or .qmd")),

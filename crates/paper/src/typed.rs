@@ -102,14 +102,13 @@ impl<'t> Typed<'t> {
         let is_plain = places == 0 && !is_percent;
         let is_ordinary =
             is_plain && (text.len() < 3 || text.parse().is_ok_and(|year: u16| (1900..2100).contains(&year)));
-        let is_result = !is_length && !is_ordinary && !is_round && !is_padded && !after.starts_with(char::is_alphabetic) && length < 40;
-        is_result.then_some(Self {
-            text,
-            offset,
-            places,
-            digits: digits.len(),
-            is_percent,
-        })
+        let is_result = !is_length
+            && !is_ordinary
+            && !is_round
+            && !is_padded
+            && !after.starts_with(char::is_alphabetic)
+            && length < 40;
+        is_result.then_some(Self { text, offset, places, digits: digits.len(), is_percent })
     }
 
     fn equal<'k, 'a>(&self, known: &'k [Known<'a>]) -> Option<&'k Known<'a>> {

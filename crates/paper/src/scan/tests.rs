@@ -16,7 +16,9 @@ fn seen(name: &str, text: &str) -> Vec<String> {
     let document = document(&[(name, text)]);
     let line = |spot| document.place(spot).line;
     let cited = document.citations.iter().map(|c| format!("{} {} {}", line(c.spot), c.key, c.format).trim().to_owned());
-    cited.chain(document.faults.iter().filter(|f| f.gravity > Gravity::Warning).map(|f| format!("{} !", line(f.spot)))).collect()
+    cited
+        .chain(document.faults.iter().filter(|f| f.gravity > Gravity::Warning).map(|f| format!("{} !", line(f.spot))))
+        .collect()
 }
 
 fn included(name: &str, text: &str) -> Vec<String> {

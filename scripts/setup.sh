@@ -35,8 +35,11 @@ from_system() {
 
 # from_conda FOLDER PACKAGE...: installs conda-forge packages in .tools/FOLDER.
 from_conda() {
-    have micromamba || fail "install ${*:2}, or micromamba to fetch it, then try again"
-    micromamba create --quiet --yes --prefix "$TOOLS/$1" --override-channels --channel conda-forge "${@:2}"
+    if have micromamba; then
+        micromamba create --quiet --yes --prefix "$TOOLS/$1" --override-channels --channel conda-forge "${@:2}"
+    else
+        "$(tool_uv)" run --quiet --no-project --with py-rattler "$TOOLS/../scripts/conda_install.py" "$TOOLS/$1" "${@:2}"
+    fi
 } >&2
 
 tool_uv() {
@@ -58,13 +61,8 @@ find_python() {
 
 tool_python() {
     find_python "$1" && return
-    if have micromamba; then
-        from_conda "python$1" "python=$1"
-        find_python "$1"
-    else
-        "$(tool_uv)" python install --no-bin "$1" >&2
-        "$(tool_uv)" python find --system "$1"
-    fi
+    from_conda "python$1" "python=$1"
+    find_python "$1"
 }
 
 tool_cc() {
@@ -73,13 +71,16 @@ tool_cc() {
 }
 
 tool_node() {
-    have node && have npm || from_system "nodejs npm" node
+    if ! have node || ! have npm; then
+        from_conda node nodejs
+        ln -sf "$TOOLS/node/bin/node" "$TOOLS/node/bin/npm" "$TOOLS/bin"
+    fi
     command -v node
 }
 
 find_postgresql() {
     local initdb
-    for initdb in initdb /usr/lib/postgresql/*/bin/initdb /{opt/homebrew,usr/local}/opt/postgresql@*/bin/initdb; do
+    for initdb in initdb /usr/lib/postgresql/*/bin/initdb "$TOOLS/postgresql/bin/initdb"; do
         command -v "$initdb" && return
     done
     return 1
@@ -87,7 +88,8 @@ find_postgresql() {
 
 tool_postgresql() {
     find_postgresql && return
-    from_system postgresql postgresql@17
+    # Under root the server runs as another user, who may be unable to reach this folder.
+    if [ "$(id -u)" = 0 ]; then from_system postgresql postgresql; else from_conda postgresql postgresql; fi
     find_postgresql
 }
 

@@ -1,8 +1,13 @@
 //! Python bindings and interpreter hooks.
 
+mod hashing;
+mod pin;
+
 use pyo3::prelude::*;
 
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(hashing::unit_hashes, module)?)?;
+    pin::register(module)?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))
 }

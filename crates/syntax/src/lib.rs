@@ -3,6 +3,7 @@
 mod encode;
 mod hash;
 mod parse;
+pub mod reach;
 mod source;
 mod units;
 

@@ -1,11 +1,18 @@
 //! The encoding of expressions.
 
 use ruff_python_ast::{self as ast, Comprehension, Expr, Parameters};
+use ruff_text_size::Ranged;
 
 use super::Encoder;
 
 impl Encoder<'_> {
     pub fn expr(&mut self, expr: &Expr) -> &mut Self {
+        if !self.holes.is_empty()
+            && matches!(expr, Expr::Name(_) | Expr::Attribute(_) | Expr::Subscript(_))
+            && let Some(&hole) = self.holes.get(&expr.range())
+        {
+            return self.tag(0x3f).number(hole.into());
+        }
         match expr {
             Expr::Name(ast::ExprName { id, ctx: _, range: _, node_index: _ }) => self.tag(0x20).text(id),
             Expr::Attribute(ast::ExprAttribute { value, attr, ctx: _, range: _, node_index: _ }) => {

@@ -12,6 +12,9 @@ use ruff_python_ast::{
     TypeParam, TypeParamParamSpec, TypeParamTypeVar, TypeParamTypeVarTuple, TypeParams,
 };
 
+use ruff_text_size::TextRange;
+use rustc_hash::FxHashMap;
+
 use crate::Hash;
 
 /// Closes a sequence whose length is not written first.
@@ -23,11 +26,18 @@ pub struct Encoder<'a> {
     bytes: Vec<u8>,
     /// Whether a definition is written as its name alone.
     shallow: bool,
+    holes: FxHashMap<TextRange, u32>,
 }
 
 impl<'a> Encoder<'a> {
     pub fn new(source: &'a str) -> Self {
-        Self { source, bytes: Vec::with_capacity(512), shallow: false }
+        Self { source, bytes: Vec::with_capacity(512), shallow: false, holes: FxHashMap::default() }
+    }
+
+    /// Writes each expression at one of these places as its number, and an `import` or `global` there as nothing.
+    /// The caller hashes what they stand for, so their names do not count.
+    pub(crate) fn with_holes(source: &'a str, holes: FxHashMap<TextRange, u32>) -> Self {
+        Self { holes, ..Self::new(source) }
     }
 
     pub fn finish(self) -> Hash {

@@ -1,6 +1,7 @@
 //! The encoding of statements.
 
 use ruff_python_ast::{self as ast, ElifElseClause, ExceptHandler, Expr, Stmt};
+use ruff_text_size::Ranged;
 
 use super::{END, Encoder};
 
@@ -24,6 +25,7 @@ impl Encoder<'_> {
             {
                 self.tag(0x1f).text(name)
             }
+            Stmt::Import(_) | Stmt::ImportFrom(_) | Stmt::Global(_) if self.holes.contains_key(&stmt.range()) => self,
             Stmt::FunctionDef(function) => self.function(function),
             Stmt::ClassDef(class) => self.class_header(class).block(&class.body),
             Stmt::Return(ast::StmtReturn { value, range: _, node_index: _ }) => {

@@ -1,0 +1,369 @@
+//! State: data that the code changes as it runs, such as a memo table.
+//!
+//! Its value would move the digest with use, so the source that sets it up counts instead. A table that is filled
+//! at import, by code that no call of the entry runs, is not state and counts by value.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyModule, PyType};
+use rustc_hash::{FxHashMap, FxHashSet};
+use unstale_engine::syntax::reach::{
+    Code, Function, Outline, Path, Root, Statement, StatementKind, Step, Write, WriteKind,
+};
+
+use super::classes::{class_attribute, class_dict, instance_dict};
+use super::names::{Slot, Space, module_name};
+use super::origins::{self, Owner};
+use super::values::{entries_of, is_constant, is_container};
+use super::walk::{Edge, Home, Task, Walk};
+use super::{Dict, Object, helper, id};
+
+const CONSTRUCTORS: &[&str] = &[
+    "__init__",
+    "__new__",
+    "__post_init__",
+    "__attrs_post_init__",
+    "__init_subclass__",
+    "__set_name__",
+    "__setstate__",
+];
+
+/// What one pass of a walk learns for the next.
+#[derive(Default)]
+pub struct Knowledge {
+    /// Slots that are assigned, and their namespaces.
+    pub slots: FxHashSet<Slot>,
+    pub owners: FxHashSet<usize>,
+    /// Objects that are changed in place.
+    pub objects: FxHashSet<usize>,
+    pub mentions: FxHashSet<String>,
+    /// The code of the shared path, whose mentions count for every entry.
+    pub codes: Vec<Arc<Code>>,
+    /// Keeps the addresses above from being used again.
+    held: Vec<Py<PyAny>>,
+}
+
+impl Knowledge {
+    pub fn size(&self) -> usize {
+        self.slots.len() + self.objects.len() + self.mentions.len()
+    }
+
+    pub fn extend(&mut self, py: Python<'_>, other: &Self) {
+        self.slots.extend(other.slots.iter().cloned());
+        self.owners.extend(&other.owners);
+        self.objects.extend(&other.objects);
+        self.mentions.extend(other.mentions.iter().cloned());
+        self.held.extend(other.held.iter().map(|object| object.clone_ref(py)));
+    }
+}
+
+/// How surely a function runs after import.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Activity {
+    #[default]
+    Idle,
+    /// Callers outside the graph may run it, or it may be one that ran at import. Only its memos are state.
+    Exposed,
+    Called,
+}
+
+/// The slot that a step names in `value`, and what reading it gives.
+fn descend<'py>(value: &Object<'py>, step: &Step) -> PyResult<Option<(Slot, Option<Object<'py>>)>> {
+    let name = step.name();
+    let item = |dict: &Dict<'py>| Ok(((id(dict), name.to_owned()), dict.get_item(name)?));
+    let (class, found): (_, PyResult<_>) = match step {
+        Step::Key(_) => return value.cast::<PyDict>().ok().map(item).transpose(),
+        _ if name == "__class__" => return Ok(Some((Slot::default(), Some(value.get_type().into_any())))),
+        _ if name == "__dict__" => return Ok(Some((Slot::default(), instance_dict(value).map(Bound::into_any)))),
+        _ if let Ok(class) = value.cast::<PyType>() => (class.clone(), item(&class_dict(class)?)),
+        _ if let Some(dict) = instance_dict(value) => (value.get_type(), item(&dict)),
+        _ => (value.get_type(), Ok(((id(value), name.to_owned()), None))),
+    };
+    let (slot, own) = found?;
+    let inherited = class_attribute(&class, name)?;
+    let is_slot =
+        inherited.as_ref().is_some_and(|it| it.get_type().name().is_ok_and(|name| name == "member_descriptor"));
+    Ok(Some((slot, if is_slot { value.getattr(name).ok() } else { own.or(inherited) })))
+}
+
+fn writes_to(code: &Code, name: &str) -> bool {
+    code.writes.iter().any(|write| write.path.outer_name() == Some(name))
+}
+
+fn refers_to(code: &Code, name: &str) -> bool {
+    code.references.iter().any(|reference| reference.path.outer_name() == Some(name))
+}
+
+/// The top-level statements that give `name` its value: they bind it, change it, or call a function that does.
+fn setting_up<'o>(outline: &'o Outline, name: &str) -> Vec<&'o Statement> {
+    let outermost =
+        |at: usize| std::iter::successors(Some(at), |&at| outline.functions[at].parent).last().unwrap_or(at);
+    let writers = (0..outline.functions.len()).filter(|&at| writes_to(&outline.functions[at].code, name));
+    let writers: Vec<&str> = writers.map(|at| outline.functions[outermost(at)].name.as_str()).collect();
+    let binds = |statement: &&Statement| statement.binds.iter().any(|bound| bound == name);
+    let others = outline.statements.iter().filter(|statement| match statement.kind {
+        _ if writers.iter().any(|writer| statement.code.mentions(writer) && refers_to(&statement.code, writer)) => true,
+        StatementKind::Definition => false,
+        StatementKind::Effect => refers_to(&statement.code, name),
+        StatementKind::Other => binds(statement) || writes_to(&statement.code, name),
+    });
+    let found: Vec<_> = others.collect();
+    if found.is_empty() { outline.statements.iter().filter(binds).collect() } else { found }
+}
+
+impl<'py> Walk<'py, '_> {
+    /// Writes a slot that is state, and the source that sets it up if it is read.
+    pub fn state(&mut self, slot: Slot, home: Option<&Rc<Home<'py>>>) -> PyResult<()> {
+        let next = self.state_numbers.len();
+        self.slots.insert(slot.clone());
+        self.out.tag(b'~').number(*self.state_numbers.entry(slot).or_insert(next) as u64);
+        home.map_or(Ok(()), |home| self.setup(home))
+    }
+
+    /// Links to the source that sets a value up.
+    pub fn setup(&mut self, home: &Rc<Home<'py>>) -> PyResult<()> {
+        let mut codes = home.codes.clone();
+        if let Some((globals, name)) = &home.binding {
+            let outline = self.session.sources.module(globals)?;
+            codes.extend(setting_up(&outline, name).iter().map(|statement| (statement.code.clone(), globals.clone())));
+        }
+        if let Some((key, entry)) = &home.entry {
+            self.registrations(key, entry, &mut codes)?;
+        }
+        if codes.is_empty() {
+            self.fallbacks.insert(format!("{} changes as the code runs, and how it starts cannot be seen", home.label));
+        }
+        self.out.tag(b'^');
+        let home = Rc::new(Home { label: home.label.clone(), ..Home::default() });
+        self.along(Edge::Setup, |walk| {
+            codes.into_iter().for_each(|(code, globals)| walk.link(Task::Code(code, globals), &home))
+        });
+        Ok(())
+    }
+
+    /// The top-level statements that make an entry which no global holds: those that use its factory and, if any
+    /// do, name its key.
+    fn registrations(
+        &mut self,
+        key: &str,
+        entry: &Object<'py>,
+        codes: &mut Vec<(Arc<Code>, Dict<'py>)>,
+    ) -> PyResult<()> {
+        let factory: String = helper(self.py, "factory_name")?.call1((entry,))?.extract()?;
+        let mut found = Vec::new();
+        for module in origins::all_loaded(self.py)?.values() {
+            let Ok(globals) = module.cast::<PyModule>().map(|module| module.dict()) else { continue };
+            let is_program = module_name(&globals) == "__main__" && !self.modules.iter().any(|it| it.is(&globals));
+            if is_program || origins::file_of(&globals).is_none() || origins::of_module(&globals)? != Owner::FirstParty
+            {
+                continue;
+            }
+            let outline = self.session.sources.module(&globals)?;
+            let makes = |code: &Code| {
+                code.mentions(&factory)
+                    || code
+                        .references
+                        .iter()
+                        .any(|it| it.path.last_name() == Some(&factory) && it.path.outer_name().is_some())
+            };
+            let statements = outline.statements.iter().filter(|statement| makes(&statement.code));
+            found.extend(statements.map(|statement| (statement.code.clone(), globals.clone())));
+        }
+        if found.iter().any(|(code, _)| code.mentions(key)) {
+            found.retain(|(code, _)| code.mentions(key));
+        }
+        found.sort_by_key(|(code, _)| code.hash);
+        codes.extend(found);
+        Ok(())
+    }
+
+    fn source_of(&self, at: usize) -> Option<(&Outline, &Function)> {
+        self.nodes[at].space.as_ref()?.function.as_ref()?.1.source()
+    }
+
+    /// Spreads activity from the root. A method is active once active code mentions its name.
+    fn activity(&self) -> Vec<Activity> {
+        let mut levels = vec![Activity::Idle; self.nodes.len()];
+        levels[0] = if self.is_shared { Activity::Exposed } else { Activity::Called };
+        let is_object = self.nodes[0].edges.first().is_some_and(|&(_, entry)| self.nodes[entry].space.is_none());
+        let mut floor = if self.is_shared || is_object { Activity::Exposed } else { Activity::Idle };
+        let (mut mentioned, mut built) = (FxHashMap::<&str, Activity>::default(), FxHashSet::default());
+        loop {
+            let before = (levels.clone(), floor, built.len());
+            for (at, node) in self.nodes.iter().enumerate() {
+                let level = levels[at];
+                if level > Activity::Idle
+                    && let Some((_, function)) = self.source_of(at)
+                    && !CONSTRUCTORS.contains(&function.name.as_str())
+                {
+                    floor = floor.max(if function.code.reflects { Activity::Exposed } else { floor });
+                    function.code.mentions.iter().for_each(|name| {
+                        _ = mentioned.entry(name).and_modify(|it| *it = level.max(*it)).or_insert(level)
+                    });
+                }
+                for (edge, to) in node.edges.iter().filter(|_| level > Activity::Idle) {
+                    let passed = match edge {
+                        Edge::Setup => Activity::Idle,
+                        Edge::Member(name) if CONSTRUCTORS.contains(&name.as_str()) => {
+                            if built.contains(&at) {
+                                Activity::Exposed
+                            } else {
+                                Activity::Idle
+                            }
+                        }
+                        Edge::Member(name) if !name.starts_with("__") => {
+                            mentioned.get(name.as_str()).map_or(floor, |&it| it.max(floor))
+                        }
+                        _ => level,
+                    };
+                    built.extend((*edge == Edge::Use && (at == 0 || node.space.is_some())).then_some(*to));
+                    levels[*to] = levels[*to].max(passed.min(level));
+                }
+            }
+            if before == (levels.clone(), floor, built.len()) {
+                return levels;
+            }
+        }
+    }
+
+    /// What this pass shows to be state or to be mentioned.
+    pub fn learn(&mut self, shared: &Knowledge) -> PyResult<Knowledge> {
+        let mentions =
+            self.skipped.iter().filter(|name| self.codes.iter().chain(&shared.codes).any(|code| code.mentions(name)));
+        let mut learned = Knowledge { mentions: mentions.cloned().collect(), ..Knowledge::default() };
+        if self.codes.iter().all(|code| code.writes.is_empty() && !code.writes_files) {
+            return Ok(learned);
+        }
+        let levels = self.activity();
+        let called = (0..levels.len()).filter(|&at| levels[at] == Activity::Called).filter_map(|at| self.source_of(at));
+        let called: FxHashSet<*const Function> = called.map(|(_, function)| std::ptr::from_ref(function)).collect();
+        for (at, level) in levels.into_iter().enumerate().filter(|&(_, level)| level > Activity::Idle) {
+            let Some(space) = self.nodes[at].space.clone() else { continue };
+            let Some((outline, function)) = space.function.as_ref().and_then(|(_, compiled)| compiled.source()) else {
+                continue;
+            };
+            self.files.are_written |= function.code.writes_files && level == Activity::Called;
+            for write in function.code.writes.iter().cloned().chain(self.passed_writes(function, &space)?) {
+                let counts = level == Activity::Called || write.kind == WriteKind::Memo;
+                if counts && !has_idle_setter(outline, function, &write.path, &called) {
+                    self.mask(&write, function, &space, &mut learned)?;
+                }
+            }
+        }
+        Ok(learned)
+    }
+
+    /// The writes that the functions it calls make to its arguments.
+    fn passed_writes(&mut self, function: &Function, space: &Space<'py>) -> PyResult<Vec<Write>> {
+        let mut writes = Vec::new();
+        for pass in &function.code.passes {
+            let Some((_, Some(callee))) = trace(self.peek(&pass.callee.root, space)?, &pass.callee.steps)? else {
+                continue;
+            };
+            let Some(compiled) = self.compiled(&callee)? else { continue };
+            let Some((_, callee)) = compiled.source() else { continue };
+            let name =
+                pass.keyword.as_ref().or(callee.parameters.get(pass.position + usize::from(callee.class.is_some())));
+            let own = callee
+                .code
+                .writes
+                .iter()
+                .filter(|it| matches!(&it.path.root, Root::Parameter(root) if Some(root) == name));
+            writes.extend(own.map(|write| {
+                let steps = [&pass.argument.steps[..], &write.path.steps].concat();
+                Write { path: Path { root: pass.argument.root.clone(), steps }, ..*write }
+            }));
+        }
+        Ok(writes)
+    }
+
+    fn mask(
+        &mut self,
+        write: &Write,
+        function: &Function,
+        space: &Space<'py>,
+        learned: &mut Knowledge,
+    ) -> PyResult<()> {
+        let starts = match &write.path.root {
+            Root::Parameter(name) => self
+                .arguments(name, write, function, space)?
+                .into_iter()
+                .map(|it| (Slot::default(), Some(it)))
+                .collect(),
+            root => Vec::from_iter(self.peek(root, space)?),
+        };
+        for start in starts {
+            learned.held.extend(start.1.clone().map(Bound::unbind));
+            match trace(Some(start), &write.path.steps)? {
+                Some((slot, _)) if !write.inside => {
+                    learned.owners.insert(slot.0);
+                    learned.slots.insert(slot);
+                }
+                Some((_, Some(object))) if self.can_be_filled(&object)? => {
+                    learned.objects.insert(id(&object));
+                    learned.held.push(object.unbind());
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// `np.add(a, b)` changes no module, and a first-party object's own methods say what they change.
+    fn can_be_filled(&mut self, object: &Object<'py>) -> PyResult<bool> {
+        let is_data = !object.is_callable() && !object.is_instance_of::<PyModule>() && !is_constant(object);
+        let is_entries = object.is(&self.session.entries) || entries_of(object)?.is_some();
+        Ok(!is_entries && (is_container(object) || is_data && !self.is_first_party_class(&object.get_type())?))
+    }
+
+    /// The objects in the graph that a parameter can be: a method's instances, or a default.
+    fn arguments(
+        &self,
+        name: &str,
+        write: &Write,
+        function: &Function,
+        space: &Space<'py>,
+    ) -> PyResult<Vec<Object<'py>>> {
+        let is_first = function.parameters.first().is_some_and(|first| first == name);
+        let Some(owner) = function.class.as_deref().filter(|_| is_first) else {
+            let Some((live, _)) = &space.function else { return Ok(Vec::new()) };
+            return helper(self.py, "default_of")?.call1((live, name))?.extract();
+        };
+        let is_owner =
+            |base: Object<'py>| base.cast::<PyType>().is_ok_and(|base| base.qualname().is_ok_and(|it| it == owner));
+        let fits = |object: &&Object<'py>| match object.cast::<PyType>() {
+            Ok(class) => class.mro().into_iter().any(is_owner),
+            Err(_) => object.get_type().mro().into_iter().any(is_owner),
+        };
+        // Instances that the code makes as it runs share what their class holds.
+        let is_shared = |object: &&Object<'py>| name == "cls" || !object.is_instance_of::<PyType>() || write.inside;
+        if CONSTRUCTORS.contains(&function.name.as_str()) {
+            return Ok(Vec::new());
+        }
+        Ok(self.instances.iter().filter(fits).filter(is_shared).cloned().collect())
+    }
+}
+
+/// Follows `steps` from a slot and its value.
+fn trace<'py>(
+    start: Option<(Slot, Option<Object<'py>>)>,
+    steps: &[Step],
+) -> PyResult<Option<(Slot, Option<Object<'py>>)>> {
+    steps
+        .iter()
+        .try_fold(start, |at, step| at.and_then(|(_, value)| value).map_or(Ok(None), |value| descend(&value, step)))
+}
+
+/// Whether a function that the entry does not call stores its argument at the same path. The value may then have
+/// been set from anywhere, so it must count.
+fn has_idle_setter(outline: &Outline, writer: &Function, path: &Path, called: &FxHashSet<*const Function>) -> bool {
+    let is_near =
+        |other: &Function| path.outer_name().is_some() || other.class.is_some() && other.class == writer.class;
+    let is_idle =
+        |other: &Function| !called.contains(&std::ptr::from_ref(other)) && !CONSTRUCTORS.contains(&other.name.as_str());
+    let others = outline.functions.iter().filter(|other| other.parent.is_none() || other.parent != writer.parent);
+    let mut writes = others.filter(|other| is_near(other) && is_idle(other)).flat_map(|other| &other.code.writes);
+    writes.any(|write| write.kind == WriteKind::Setter && write.path == *path)
+}

@@ -1,0 +1,120 @@
+//! The names that one scope binds.
+
+use ruff_python_ast::visitor::{self, Visitor};
+use ruff_python_ast::{self as ast, Expr, Parameters, Pattern, Stmt};
+use rustc_hash::FxHashMap;
+
+use super::{Path, Root, Step};
+
+pub(super) enum Binding<'a> {
+    Parameter,
+    /// Bound by one import and nothing else.
+    Import(Path),
+    /// Bound by one assignment and nothing else.
+    Value(&'a Expr),
+    Other,
+    Global,
+    Nonlocal,
+}
+
+#[derive(Default)]
+pub(super) struct Scope<'a> {
+    pub names: FxHashMap<&'a str, Binding<'a>>,
+    /// A class body reads through to outer scopes, even names that it binds.
+    pub is_class: bool,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(parameters: Option<&'a Parameters>, body: &'a [Stmt]) -> Self {
+        let mut scope = Self::default();
+        for parameter in parameters.into_iter().flatten() {
+            scope.bind(parameter.name(), Binding::Parameter);
+        }
+        scope.visit_body(body);
+        scope
+    }
+
+    fn bind(&mut self, name: &'a str, binding: Binding<'a>) {
+        let binding = match self.names.get(name) {
+            None => binding,
+            Some(Binding::Parameter | Binding::Global | Binding::Nonlocal) => return,
+            Some(_) => Binding::Other,
+        };
+        self.names.insert(name, binding);
+    }
+}
+
+/// Each name that an import statement binds, and to what.
+pub(super) fn imported(stmt: &Stmt) -> Vec<(&str, Path)> {
+    let path = |module: &str, level, steps| Path { root: Root::Import { module: module.to_owned(), level }, steps };
+    match stmt {
+        Stmt::Import(import) => Vec::from_iter(import.names.iter().map(|alias| {
+            let mut parts = alias.name.split('.');
+            let top = parts.next().unwrap_or_default();
+            match &alias.asname {
+                Some(name) => (name.as_str(), path(top, 0, parts.map(|part| Step::Attribute(part.into())).collect())),
+                None => (top, path(top, 0, Vec::new())),
+            }
+        })),
+        Stmt::ImportFrom(import) => Vec::from_iter(import.names.iter().map(|alias| {
+            let steps = vec![Step::Attribute(alias.name.to_string())];
+            let module = import.module.as_deref().unwrap_or_default();
+            (alias.asname.as_ref().unwrap_or(&alias.name).as_str(), path(module, import.level, steps))
+        })),
+        _ => Vec::new(),
+    }
+}
+
+impl<'a> Visitor<'a> for Scope<'a> {
+    fn visit_stmt(&mut self, stmt: &'a Stmt) {
+        match stmt {
+            Stmt::FunctionDef(ast::StmtFunctionDef { name, .. }) | Stmt::ClassDef(ast::StmtClassDef { name, .. }) => {
+                self.bind(name, Binding::Other);
+            }
+            Stmt::Global(global) => global.names.iter().for_each(|name| self.bind(name, Binding::Global)),
+            Stmt::Nonlocal(nonlocal) => nonlocal.names.iter().for_each(|name| self.bind(name, Binding::Nonlocal)),
+            Stmt::Import(_) | Stmt::ImportFrom(_) => {
+                imported(stmt).into_iter().for_each(|(name, path)| self.bind(name, Binding::Import(path)));
+            }
+            Stmt::Assign(assign) if let [Expr::Name(name)] = &assign.targets[..] => {
+                self.bind(&name.id, Binding::Value(&assign.value));
+                self.visit_expr(&assign.value);
+            }
+            Stmt::AnnAssign(ast::StmtAnnAssign { target, value: Some(value), .. })
+                if let Expr::Name(name) = &**target =>
+            {
+                self.bind(&name.id, Binding::Value(value));
+                self.visit_expr(value);
+            }
+            _ => visitor::walk_stmt(self, stmt),
+        }
+    }
+
+    fn visit_expr(&mut self, expr: &'a Expr) {
+        match expr {
+            Expr::Name(name) if !name.ctx.is_load() => self.bind(&name.id, Binding::Other),
+            Expr::Lambda(_) => {}
+            _ => visitor::walk_expr(self, expr),
+        }
+    }
+
+    fn visit_comprehension(&mut self, clause: &'a ast::Comprehension) {
+        clause.ifs.iter().for_each(|test| self.visit_expr(test));
+    }
+
+    fn visit_except_handler(&mut self, handler: &'a ast::ExceptHandler) {
+        let ast::ExceptHandler::ExceptHandler(clause) = handler;
+        clause.name.iter().for_each(|name| self.bind(name, Binding::Other));
+        visitor::walk_except_handler(self, handler);
+    }
+
+    fn visit_pattern(&mut self, pattern: &'a Pattern) {
+        if let Pattern::MatchAs(ast::PatternMatchAs { name: Some(name), .. })
+        | Pattern::MatchStar(ast::PatternMatchStar { name: Some(name), .. })
+        | Pattern::MatchMapping(ast::PatternMatchMapping { rest: Some(name), .. }) = pattern
+        {
+            self.bind(name, Binding::Other);
+        }
+        visitor::walk_pattern(self, pattern);
+    }
+}

@@ -1,0 +1,417 @@
+"""What a pin needs to know about the objects of the interpreter and of libraries. The walk itself is native."""
+
+from __future__ import annotations
+
+import os
+import sys
+from types import CodeType, FunctionType, MappingProxyType, MemberDescriptorType, MethodType, ModuleType
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from typing import Any
+
+    Parts = tuple[Any, ...]
+    Check = Callable[[], bool] | None
+    # The kind is "name" (nothing but identity), "value", "state" (changes with use) or "opaque".
+    Description = tuple[str, str, str, Parts, Check]
+
+__all__ = ["FunctionType"]
+
+STANDARD_FOLDERS = [os.path.dirname(os.__file__), os.path.join(sys.base_prefix, "DLLs"), os.path.dirname(__file__)]
+
+# Larger arrays are not compared again at each call.
+WATCHED_BYTES = 1 << 20
+
+# By top-level package: objects that decide no result, and objects whose value changes with use.
+INERT = {"__future__", "abc", "logging", "loguru", "structlog", "thread", "tqdm", "unstale"}
+STATEFUL = {"asyncio", "cachetools", "concurrent", "contextvars", "io", "itertools", "multiprocessing", "queue"}
+STATEFUL |= {"random", "socket", "sqlite3", "threading", "unittest", "weakref"}
+# By type name: the attributes that say all there is to say.
+FIELDS = {
+    "functools.partial": ("func", "args", "keywords"),
+    "functools.partialmethod": ("func", "args", "keywords"),
+    "functools.cached_property": ("func",),
+    "functools.singledispatchmethod": ("dispatcher",),
+    "builtins.property": ("fget", "fset", "fdel"),
+    "builtins.staticmethod": ("__func__",),
+    "builtins.classmethod": ("__func__",),
+    "builtins.member_descriptor": (),
+    "builtins.getset_descriptor": (),
+    "builtins.object": (),
+    "collections._tuplegetter": (),
+    "enum.property": ("fget",),
+    "os._Environ": (),
+    "types.SimpleNamespace": ("__dict__",),
+    "argparse.Namespace": ("__dict__",),
+    "dataclasses.Field": ("name", "default", "default_factory"),
+    "dataclasses._MISSING_TYPE": (),
+    "numpy.vectorize": ("pyfunc", "otypes", "excluded", "signature"),
+}
+
+
+def _package(module: object) -> str:
+    return str(module).partition(".")[0].lstrip("_")
+
+
+def _type_name(kind: type) -> str:
+    """Without the submodule, which libraries change between versions."""
+    return f"{_package(kind.__module__)}.{kind.__qualname__}"
+
+
+def _own(thing: object) -> dict[str, Any]:
+    try:
+        return dict(object.__getattribute__(thing, "__dict__"))
+    except AttributeError:
+        return {}
+
+
+def describe(thing: Any) -> Description:
+    """The kind, module, name and parts of a library's object, and a check that it is unchanged."""
+    if isinstance(thing, type):
+        return "name", str(thing.__module__), _type_name(thing), (), None
+    if type(thing) is FunctionType:
+        return _function(thing)
+    module, name = str(type(thing).__module__), _type_name(type(thing))
+    package = _package(module)
+    if package in ("typing", "typing_extensions") or name in ("types.GenericAlias", "types.UnionType"):
+        return "name", "typing", "typing", (getattr(thing, "__origin__", None), getattr(thing, "__args__", ())), None
+    if (fields := FIELDS.get(name)) is not None:
+        return "value", module, name, tuple(getattr(thing, field) for field in fields), None
+    if package in INERT:
+        return "name", "builtins", package, (), None
+    if package in STATEFUL or module.startswith("numpy.random") or name == "torch.Generator" or _is_iterator(thing):
+        return "state", module, name, _seed(thing), None
+    if callable(thing) and (found := _callable(thing)):
+        return found
+    try:
+        parts, check = _data(thing) or (_reduced(thing), _same_attributes(thing))
+    except Exception:
+        return "opaque", module, name, _held_functions(thing), None
+    return "value", module, package if package == "pathlib" else name, parts, check
+
+
+def _is_iterator(thing: object) -> bool:
+    return hasattr(type(thing), "__next__")
+
+
+def _seed(generator: Any) -> Parts:
+    entropy = getattr(getattr(getattr(generator, "bit_generator", None), "seed_seq", None), "entropy", None)
+    return (entropy,) if type(entropy) is int and entropy < 1 << 64 else ()
+
+
+def _is_exported(thing: Any) -> bool:
+    module = sys.modules.get(getattr(thing, "__module__", None) or "")
+    return module is not None and vars(module).get(getattr(thing, "__name__", "")) is thing
+
+
+def _function(function: FunctionType) -> Description:
+    """A library's function. If the library made it round something of the user's, that counts too."""
+    own, module = vars(function), str(function.__globals__.get("__name__"))
+    inner = function
+    while type(getattr(inner, "__wrapped__", None)) is FunctionType and inner is not inner.__wrapped__:  # type: ignore[attr-defined]
+        inner = inner.__wrapped__  # type: ignore[attr-defined]
+    is_local = "<locals>" in function.__code__.co_qualname
+    if not is_local or (_package(inner.__module__) == _package(module) and _is_exported(function)):
+        return "name", module, f"{_package(module)}.{function.__qualname__}", (), None
+    name = f"{_package(module)}.{function.__code__.co_qualname.partition('.')[0]}"
+    if type(own.get("registry")) is MappingProxyType:
+        return "value", module, name, (own["registry"],), None
+    cells = tuple(_cell_values(function))
+    if "__wrapped__" not in own:
+        return "value", module, name, (*cells, function.__defaults__), None
+    settings = () if _package(module) in sys.stdlib_module_names else tuple(filter(_is_setting, cells))
+    return "value", module, name, (own["__wrapped__"], *settings), None
+
+
+def _cell_values(function: FunctionType) -> Iterator[object]:
+    for cell in function.__closure__ or ():
+        try:
+            yield cell.cell_contents
+        except ValueError:
+            yield None
+
+
+def _is_setting(value: object) -> bool:
+    return type(value) in (bool, int, float, str, tuple, FunctionType)
+
+
+def _callable(thing: Any) -> Description | None:
+    kind, own = type(thing), _own(thing)
+    if kind is MethodType:
+        return "value", "builtins", "method", (thing.__func__, thing.__self__), None
+    wrapped = own.get("__wrapped__") or own.get("py_func") or getattr(own.get("_dispatcher"), "py_func", None)
+    is_reexported = _package(getattr(wrapped, "__module__", "")) == _package(kind.__module__)
+    if wrapped is not None and not is_reexported:
+        return "value", kind.__module__, _package(kind.__module__), (wrapped, _options(own)), None
+    name = getattr(thing, "__name__", None)
+    if not isinstance(name, str) or not name.isidentifier() or (own and not (_is_exported(thing) or is_reexported)):
+        return None
+    owner = getattr(thing, "__self__", None)
+    if owner is not None and not isinstance(owner, ModuleType):
+        return "value", "builtins", f"method {name}", (owner,), None
+    if hasattr(thing, "__objclass__"):
+        return "name", "builtins", f"method {name}", (thing.__objclass__,), None
+    module = getattr(thing, "__module__", None) or _exporter(thing, name)
+    return "name", module, f"{_package(module)}.{name}", (), None
+
+
+def _options(wrapper: dict[str, Any]) -> Parts:
+    """Of a compiled function: numba's options, such as `fastmath`."""
+    return tuple(sorted((k, v) for k, v in wrapper.get("targetoptions", {}).items() if _is_setting(v)))
+
+
+def _exporter(thing: object, name: str) -> str:
+    """The extension module that holds something with no `__module__`, such as a ufunc."""
+    for module_name, module in sorted(sys.modules.copy().items()):
+        space = _own(module) if "._" in module_name else {}
+        if space.get(name) is thing and not str(space.get("__file__")).endswith(".py"):
+            return module_name
+    return type(thing).__module__
+
+
+def _data(thing: Any) -> tuple[Parts, Check] | None:
+    """The contents of arrays, frames and the like, free of their layout in memory and of their caches."""
+    bases = {_type_name(base) for base in type(thing).__mro__}
+    if "pathlib.PurePath" in bases:
+        return (thing.as_posix(),), None
+    if "builtins.mappingproxy" in bases:
+        return (dict(thing),), _same(lambda: [*map(id, thing), *map(id, thing.values())])
+    if "collections.deque" in bases:
+        return (list(thing), thing.maxlen), _same(lambda: list(map(id, thing)))
+    if bases & {"builtins.bytearray", "builtins.memoryview", "array.array"}:
+        return (getattr(thing, "typecode", ""), bytes(thing)), _same(lambda: bytes(thing))
+    if "enum.Enum" in bases:
+        return (thing._value_,), None
+    if "numpy.MaskedArray" in bases:
+        return (thing.data, thing.mask, thing.fill_value), None
+    if bases & {"numpy.ndarray", "numpy.generic"}:
+        contents = thing.tolist() if thing.dtype.hasobject else thing.tobytes()
+        check = _same(thing.tobytes) if thing.nbytes <= WATCHED_BYTES else None
+        return (str(thing.dtype), thing.shape, contents), check
+    if "torch.Tensor" in bases:
+        data = thing.detach().cpu()
+        exact = data.float() if "bfloat" in str(data.dtype) else data
+        return (str(data.dtype), exact.numpy()), _same(lambda: thing._version)
+    return _frame(thing, bases)
+
+
+def _frame(thing: Any, bases: set[str]) -> tuple[Parts, Check] | None:
+    if "pandas.DataFrame" in bases:
+        columns = [column.array for _, column in thing.items()]
+        return (thing.columns, thing.index, columns), _same_blocks(thing)
+    if "pandas.Series" in bases:
+        return (thing.name, thing.index, thing.array), _same_blocks(thing)
+    if "pandas.Index" in bases:
+        return (list(thing.names), str(thing.dtype), thing.to_numpy()), None
+    if "pandas.ExtensionArray" in bases:
+        is_plain = type(thing).__name__ in ("NumpyExtensionArray", "PandasArray")
+        values = thing.to_numpy() if is_plain else list(map(repr, thing.tolist()))
+        return (str(thing.dtype), getattr(thing.dtype, "categories", None), values), None
+    if "polars.DataFrame" in bases:
+        return (str(thing.schema), thing.rows()), None
+    if "polars.Series" in bases:
+        return (thing.name, str(thing.dtype), thing.to_list()), None
+    return None
+
+
+def _same(read: Callable[[], object]) -> Check:
+    before = read()
+    return lambda: read() == before
+
+
+def _same_objects(read: Callable[[], list[Any]]) -> Check:
+    before = read()
+    return lambda: list(map(id, read())) == list(map(id, before))
+
+
+def _same_blocks(frame: Any) -> Check:
+    return _same_objects(lambda: [*frame._mgr.axes, *(block.values for block in frame._mgr.blocks)])
+
+
+def _same_attributes(thing: object) -> Check:
+    return _same_objects(lambda: list(_own(thing).values())) if _own(thing) else None
+
+
+def _reduced(thing: Any) -> Parts:
+    """What pickle would store."""
+    import copyreg
+
+    reduce = copyreg.dispatch_table.get(type(thing))
+    found = reduce(thing) if reduce else thing.__reduce_ex__(4)
+    if isinstance(found, str):
+        if callable(thing) and not found.isidentifier():
+            raise TypeError("a made-up name")
+        return (found,)
+    _, arguments, state, items, pairs = (*found, None, None, None)[:5]
+    if type(state) is dict:
+        state = {key: value for key, value in state.items() if key not in _cached_names(type(thing))}
+    return arguments, state, list(items or ()), list(pairs or ())
+
+
+def _held_functions(thing: object) -> Parts:
+    import gc
+
+    return tuple(held for held in gc.get_referents(thing) if type(held) is FunctionType)
+
+
+def _cached_names(kind: type) -> list[str]:
+    members = (item for base in kind.__mro__ for item in vars(base).items())
+    return [name for name, member in members if "cached" in type(member).__name__.lower()]
+
+
+def instance_parts(thing: Any) -> tuple[list[tuple[str, Any]], list[str], Any]:
+    """Of a first-party instance: its slots, the attributes to leave out, and what a native base class holds."""
+    kind, slots = type(thing), []
+    for base in kind.__mro__:
+        for name, member in vars(base).items() if "__slots__" in vars(base) else ():
+            if type(member) is MemberDescriptorType:
+                try:
+                    slots.append((name, member.__get__(thing)))
+                except AttributeError:
+                    continue
+    derived = [*_cached_names(kind), "__doc__", "__module__", "__name__", "__qualname__", "__annotations__"]
+    derived += ["__type_params__", "__annotate__", "__orig_class__", "__objclass__", "_sort_order_", "_inverted_"]
+    if hasattr(kind, "_member_map_"):
+        return slots, derived, None
+    for base, read in ((str, str.__str__), (int, int.__int__), (float, float.__float__), (bytes, bytes.__bytes__)):
+        if issubclass(kind, base):
+            return slots, derived, read(thing)
+    if issubclass(kind, (property, BaseException)):
+        return slots, derived, (thing.fget, thing.fset) if isinstance(thing, property) else thing.args
+    if any(_type_name(base) == "functools.partial" for base in kind.__mro__):
+        return slots, derived, (thing.func, thing.args, thing.keywords)
+    data = _data(thing)
+    return slots, derived, data[0] if data else None
+
+
+def declared_members(kind: type, has_no_source: bool) -> list[tuple[str, Any]]:
+    """The members of an enum, and the fields of a record class made by a call. Each version stores them its own way."""
+    own = vars(kind)
+    if "_member_map_" in own:
+        return [*own["_member_map_"].items(), ("<order>", tuple(own["_member_map_"]))]
+    if not has_no_source:
+        return []
+    fields = own.get("__dataclass_fields__", {})
+    return [("<fields>", (tuple(fields.values()), tuple(own.get("__annotations__", ()) if not fields else ())))]
+
+
+def dict_extras(table: Any) -> tuple[Any, list[Any]]:
+    """The default factory of a dict subclass, and its keys in order, less those that a mere look-up may have added."""
+    factory = table.default_factory if _type_name(type(table)) == "collections.defaultdict" else None
+    if factory in (bool, dict, float, int, list, set, str):
+        return factory, [key for key, value in table.items() if type(value) is not factory or value]
+    is_ordered = _type_name(type(table)) == "collections.OrderedDict"
+    return factory, list(table if is_ordered else dict.keys(table))
+
+
+def default_of(function: FunctionType, parameter: str) -> list[Any]:
+    code, defaults = function.__code__, function.__defaults__ or ()
+    names = code.co_varnames[: code.co_argcount]
+    given = dict(zip(reversed(names), reversed(defaults), strict=False)) | (function.__kwdefaults__ or {})
+    return [given[parameter]] if parameter in given else []
+
+
+def factory_name(entry: Any) -> str:
+    """The function or class that was called to make an entry."""
+    entry = entry.__self__ if type(entry) is MethodType else entry
+    if type(entry) is FunctionType:
+        return entry.__code__.co_qualname.partition(".")[0]
+    return type(entry).__name__
+
+
+def module_file(name: str) -> str | None:
+    """Where a module's top-level package is, without importing it: "" if built in, None if nowhere."""
+    top = name.partition(".")[0]
+    if top in sys.builtin_module_names:
+        return ""
+    space = _own(sys.modules.get(top))
+    if space.get("__file__"):
+        return str(space["__file__"])
+    spec = space.get("__spec__") or (_find(top, None) if top and not space else None)
+    if spec is None:
+        return "" if top in sys.stdlib_module_names else None
+    if spec.has_location:
+        return str(spec.origin)
+    folders = list(spec.submodule_search_locations or ())
+    return os.path.join(folders[0], "__init__.py") if folders else "" if top in sys.stdlib_module_names else None
+
+
+def _find(name: str, path: list[str] | None) -> Any:
+    specs = (finder.find_spec(name, path) for finder in sys.meta_path if hasattr(finder, "find_spec"))
+    return next((spec for spec in specs if spec is not None), None)
+
+
+def try_import(name: str) -> bool:
+    try:
+        __import__(name)
+    except (Exception, SystemExit):
+        return False
+    return True
+
+
+def source_files(start: str) -> list[tuple[str, str]]:
+    """Each Python file whose module name starts so, with that name."""
+    top = module_file(start)
+    if not top:
+        return []
+    if os.path.basename(top) != "__init__.py":
+        return [(start, top)]
+    package = os.path.dirname(top)
+    files = (os.path.join(folder, name) for folder, _, names in os.walk(package) for name in names)
+    named = ((os.path.relpath(file, os.path.dirname(package)).replace(os.sep, "."), file) for file in files)
+    return sorted((name, file) for name, file in named if name.endswith(".py") and name.startswith(start))
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if type(constant) is CodeType:
+            yield from _nested(constant)
+
+
+def _spelling(constant: object) -> object:
+    if type(constant) is CodeType:
+        code = constant
+        shape = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags & 0x2AC
+        names = code.co_names, code.co_varnames, code.co_freevars
+        return code.co_code, code.co_exceptiontable, shape, names, _spelling(code.co_consts)
+    if type(constant) is tuple:
+        return tuple(map(_spelling, constant))
+    return sorted(map(ascii, constant)) if type(constant) is frozenset else ascii(constant)
+
+
+def bytecode(code: CodeType) -> tuple[str, list[str]]:
+    """A text that tells what code does wherever it stands in its file, and the names that it may look up."""
+    names = [*code.co_freevars, *(name for inner in _nested(code) for name in inner.co_names)]
+    return ascii(_spelling(code)), list(dict.fromkeys(names))
+
+
+_compiled: dict[bytes, dict[str, list[CodeType]]] = {}
+
+
+def twin(code: CodeType, source: bytes) -> CodeType | None:
+    """The code object in `source` that does what `code` does."""
+    if source not in _compiled:
+        _compiled[source] = {}
+        for other in _compile(source):
+            _compiled[source].setdefault(other.co_qualname, []).append(other)
+    named = _compiled[source].get(code.co_qualname, [])
+    if code in named:
+        return code
+    return next((other for other in named if _spelling(other) == _spelling(code)), None)
+
+
+def _compile(source: bytes) -> list[CodeType]:
+    import warnings
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return list(_nested(compile(source, "<unstale>", "exec", dont_inherit=True)))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return []
+
+
+def positions(code: CodeType) -> list[tuple[int, int]]:
+    """The line and column at which each instruction's source starts."""
+    return [(line, column) for line, _, column, _ in code.co_positions() if line is not None and column is not None]

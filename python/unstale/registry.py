@@ -6,7 +6,7 @@ import os
 import sys
 from types import ModuleType
 
-from unstale import _objects  # noqa: F401  (the native walk calls it)
+import unstale._objects  # noqa: F401  (the native walk calls it)
 from unstale._native import Pin, Table, read_document, version_id
 
 TYPE_CHECKING = False
@@ -55,7 +55,7 @@ class Registry:
     `entries` adopts an existing dict, which stays the truth. `outputs` gives an entry's output names from its key.
     `shared` lists the modules, packages or functions that every document passes through. `uses` gives the keys
     that a document names; without it a pin covers every entry. `inputs` are files or folders that the shared path
-    reads or, as a mapping, that each entry reads.
+    reads or, as a dict, that each entry reads.
     """
 
     def __init__(
@@ -66,7 +66,7 @@ class Registry:
         outputs: Callable[[str], Iterable[str]] | None = None,
         shared: Iterable[object] = (),
         uses: Callable[[Any], Iterable[str]] | None = None,
-        inputs: Paths | Mapping[str, Paths] = (),
+        inputs: Paths | dict[str, Paths] = (),
     ) -> None:
         self.kind = kind
         self.entries: Any = {} if entries is None else entries

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -21,9 +22,12 @@ __all__ = [
 ]
 
 DATA = Path("data")
+os.environ["MATURIN_NO_MISSING_BUILD_BACKEND_WARNING"] = "1"
 
 
 def _build_executable():
+    if not shutil.which("cargo"):
+        raise SystemExit("building unstale from source needs Rust; install it from https://rustup.rs")
     # With `--workspace`, dependencies get the features that the extension needs too, and are compiled once.
     command = ["cargo", "build", "--release", "--locked", "--workspace", "--bin", "unstale"]
     done = subprocess.run([*command, "--message-format=json-render-diagnostics"], check=True, stdout=subprocess.PIPE)

@@ -1,5 +1,7 @@
 """Fixtures for end-to-end tests, which run against the unstale installed in the environment that runs pytest."""
 
+import contextlib
+import functools
 import importlib.metadata
 import json
 import os
@@ -104,3 +106,19 @@ def _environment_with_unstale(python, folder):
 def pythons(tool, tmp_path_factory):
     """Every supported interpreter, by version, with unstale alone installed. Assign one to `project.interpreter`."""
     return {v: _environment_with_unstale(tool("python", v), tmp_path_factory.mktemp(f"python{v}-")) for v in VERSIONS}
+
+
+@pytest.fixture(scope="session")
+def servers():
+    """`servers(kind)` is a running database server, started when first asked for."""
+    from databases import Server
+
+    with contextlib.ExitStack() as running:
+        yield functools.cache(lambda kind: running.enter_context(Server(kind)))
+
+
+@pytest.fixture(params=["sqlite", "postgresql", "mongodb"])
+def db(request, servers):
+    """A plain client of an empty database, once for each kind."""
+    with servers(request.param).database() as client:
+        yield client

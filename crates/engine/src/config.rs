@@ -18,6 +18,7 @@ pub const FILE_NAME: &str = "unstale.toml";
 pub struct Config {
     pub freshness: Freshness,
     pub files: Files,
+    pub pins: crate::gate::live::Settings,
     pub severity: BTreeMap<State, Severity>,
     pub paper: Vec<Paper>,
 }

@@ -4,6 +4,7 @@ pub mod command;
 pub mod config;
 mod error;
 pub mod forget;
+pub mod gate;
 pub mod import;
 pub mod init;
 pub mod origin;

@@ -2,6 +2,7 @@
 
 mod hashing;
 mod pin;
+mod gate;
 
 use pyo3::prelude::*;
 
@@ -9,5 +10,6 @@ use pyo3::prelude::*;
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(hashing::unit_hashes, module)?)?;
     pin::register(module)?;
+    gate::register(module)?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))
 }

@@ -4,6 +4,7 @@ mod completions;
 mod forget;
 mod hash;
 mod init;
+mod pins;
 
 use crate::error::Result;
 
@@ -11,6 +12,7 @@ use crate::error::Result;
 pub enum Command {
     Init(init::Args),
     Forget(forget::Args),
+    Pins(pins::Args),
     Hash(hash::Args),
     Completions(completions::Args),
 }
@@ -20,6 +22,7 @@ impl Command {
         match self {
             Self::Init(args) => args.run(),
             Self::Forget(args) => args.run(),
+            Self::Pins(args) => args.run(),
             Self::Hash(args) => args.run(),
             Self::Completions(args) => args.run(),
         }

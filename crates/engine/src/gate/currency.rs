@@ -114,7 +114,10 @@ fn stored_pin(stamp: &str, json: &str) -> Result<Pin, Error> {
 fn drift_from(was: &Pin, today: &[Pin]) -> Vec<Drift> {
     match today.iter().find(|now| now.kind == was.kind && now.version_id == was.version_id) {
         Some(now) => pin::drift(was, now),
-        None => vec![Drift { subject: "document".into(), was: was.version_id.to_string(), now: "absent".into() }],
+        None => {
+            let (subject, was, now) = ("document".into(), was.version_id.clone(), "absent".into());
+            vec![Drift { subject, was, now, causes: Vec::new() }]
+        }
     }
 }
 

@@ -1,10 +1,12 @@
 //! `.unstale/pins.lock`: the pins that the project last agreed to, and how today's differ from them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 use std::fs;
 use std::io;
 use std::path::PathBuf;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use unstale_store::{Store, StoreError, atomic};
 use unstale_syntax::normalise;
@@ -42,7 +44,13 @@ pub struct Finding {
     pub drift: Vec<Drift>,
 }
 
-pub fn path(store: &Store) -> PathBuf {
+impl Finding {
+    pub fn differs(&self) -> bool {
+        self.state != Standing::Current
+    }
+}
+
+fn path(store: &Store) -> PathBuf {
     store.folder().join("pins.lock")
 }
 
@@ -54,14 +62,20 @@ pub fn load(store: &Store) -> Result<Pins, Error> {
         bytes => bytes.map_err(StoreError::io("read", &path))?,
     };
     let text = normalise(&bytes);
-    let damaged = |error: serde_json::Error| Error::BadFile {
+    let damaged = |cause: &dyn Display| Error::BadFile {
         path: path.clone(),
-        cause: format!("{error}; restore it from version control, or delete it and run `unstale pins lock`"),
+        cause: format!("{cause}; restore it from version control, or delete it and run `unstale pins lock`"),
     };
-    match serde_json::from_slice::<LockFile<serde::de::IgnoredAny>>(&text).map_err(damaged)?.format {
-        found if found > FORMAT => Err(StoreError::TooNew { path, found, known: FORMAT }.into()),
-        _ => Ok(serde_json::from_slice::<LockFile<Pins>>(&text).map_err(damaged)?.pins),
+    let found = serde_json::from_slice::<LockFile<IgnoredAny>>(&text).map_err(|error| damaged(&error))?.format;
+    if found > FORMAT {
+        return Err(StoreError::TooNew { path, found, known: FORMAT }.into());
     }
+    let pins = serde_json::from_slice::<LockFile<Pins>>(&text).map_err(|error| damaged(&error))?.pins;
+    let checked = |(name, pin): (String, Pin)| match pin.checked() {
+        Ok(pin) => Ok((name, pin)),
+        Err(_) => Err(damaged(&format!("the pin {name:?} was edited by hand"))),
+    };
+    pins.into_iter().map(checked).collect()
 }
 
 fn save(store: &Store, _: &atomic::Lock, pins: &Pins) -> Result<(), Error> {

@@ -13,7 +13,7 @@ use unstale_engine::pin::Pin;
 use unstale_engine::store::Store;
 
 type Statement = (String, Vec<String>);
-type DriftRow = (String, String, String);
+type DriftRow = ([String; 3], Vec<String>);
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Currency>()?;
@@ -57,7 +57,7 @@ impl Currency {
         let today = today.iter().map(|json| Pin::from_json(json)).collect::<Result<Vec<_>, _>>().map_err(refused)?;
         let drifted = self.get().drift(stored, &today).map_err(refused)?.into_iter();
         Ok(drifted
-            .map(|(stamp, rows)| (stamp, rows.into_iter().map(|r| (r.subject, r.was, r.now)).collect()))
+            .map(|(stamp, rows)| (stamp, rows.into_iter().map(|r| ([r.subject, r.was, r.now], r.causes)).collect()))
             .collect())
     }
 }

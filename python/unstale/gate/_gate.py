@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
-from unstale import Pin
 from unstale._native import Currency
 from unstale.gate._connect import driver_for
 from unstale.gate._driver import Driver, GateError, Query, Row
+from unstale.registry import Drift, Pin
 
 STAMP = Currency.STAMP
 
@@ -24,7 +24,7 @@ class Drifted(NamedTuple):
     """A row that is no longer current, and why: rows of (subject, was, now)."""
 
     row: Row
-    drift: list[tuple[str, str, str]]
+    drift: list[Drift]
 
 
 class Gate:
@@ -87,7 +87,8 @@ class Gate:
         current = [pin.to_json() for pin in _pins(pins)]
         query = _query(where, order_by, limit)
         with self._using("read") as driver:
-            drift = self._currency.drift(driver.stored_pins(), current)
+            moved = self._currency.drift(driver.stored_pins(), current)
+            drift = {stamp: [Drift(*row) for row in rows] for stamp, rows in moved.items()}
             return [Drifted(row, drift[row[STAMP]]) for row in driver.select(list(drift), False, query)]
 
     def unknown(self, *, where: Where = (), order_by: Order = (), limit: int | None = None) -> list[Row]:

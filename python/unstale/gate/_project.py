@@ -12,8 +12,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from unstale import Pin, Registry
 from unstale.gate import Gate, GateError
+from unstale.registry import Pin, Registry
 
 T = TypeVar("T")
 

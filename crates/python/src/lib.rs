@@ -1,8 +1,8 @@
 //! Python bindings and interpreter hooks.
 
+mod gate;
 mod hashing;
 mod pin;
-mod gate;
 
 use pyo3::prelude::*;
 

@@ -51,12 +51,12 @@ class Gate:
         self._key = _names(key)
         if STAMP in self._key:
             raise GateError(f"{STAMP} cannot be part of the key: a recomputed row must replace the drifted one")
-        self._errors: tuple[type[Exception], ...] = ()
+        self._errors: tuple[type[Exception], ...] = (ValueError, OverflowError)
         self._is_adopted = False
         with self._explained("open"):
             self._currency = Currency(root, getattr(sys.modules.get("__main__"), "__file__", None))
             self._driver = driver_for(database, table, schema)
-        self._errors = self._driver.errors
+        self._errors += self._driver.errors
 
     def adopt(self) -> Self:
         """Add the stamp, the rule that requires it, and an empty view. No row changes. Safe to repeat."""
@@ -132,7 +132,7 @@ class Gate:
     def _explained(self, action: str) -> Iterator[None]:
         try:
             yield
-        except (ValueError, OverflowError, *self._errors) as error:
+        except self._errors as error:
             raise GateError(f"cannot {action} {self.table!r}: {error}") from error
 
     @contextmanager

@@ -16,7 +16,7 @@ from unstale.gate._sql import SqlDriver
 
 class PostgresqlDriver(SqlDriver):
     dialect = "postgresql"
-    errors = (psycopg.Error,)
+    errors: tuple[type[Exception], ...] = (psycopg.Error,)
 
     def __init__(self, database: psycopg.Connection[Any] | str, table: str, schema: str | None) -> None:
         super().__init__(table, schema)

@@ -14,7 +14,7 @@ from unstale.gate._sql import SqlDriver
 
 class SqliteDriver(SqlDriver):
     dialect = "sqlite"
-    errors = (sqlite3.Error,)
+    errors: tuple[type[Exception], ...] = (sqlite3.Error,)
 
     def __init__(self, database: sqlite3.Connection | str | os.PathLike[str], table: str) -> None:
         super().__init__(table, None)

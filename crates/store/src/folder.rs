@@ -137,19 +137,21 @@ pub fn digest<'a>(entries: impl IntoIterator<Item = (&'a Path, Hash)>) -> Hash {
     content::bytes(&text)
 }
 
-/// Hashes the names and contents of the files that a stamped walk found. `by_stat` picks those to leave unread.
+/// Hashes the names and contents of the files that a stamped walk found. `known` may stand in for reading one.
 pub fn hash(
     cache: &Cache,
     folder: &Path,
     found: &[Found],
-    by_stat: impl Fn(&Stamp) -> bool + Sync,
+    known: impl Fn(&Path, &Stamp) -> Option<Hash> + Sync,
 ) -> io::Result<Hash> {
     let files: Vec<&Found> =
         found.iter().filter(|found| !found.is_folder && !is_sidecar(folder, &found.below)).collect();
     let large = files.iter().any(|found| found.stamp.is_some_and(|stamp| stamp.size > 1 << 20));
     let hashes = parallel::map(&files, if large { 4 } else { 256 }, |found| match &found.stamp {
-        Some(stamp) if by_stat(stamp) => Ok(stamp.portable()),
-        Some(stamp) => content::file(cache, &folder.join(&found.below), stamp),
+        Some(stamp) => {
+            let path = folder.join(&found.below);
+            known(&path, stamp).map_or_else(|| content::file(cache, &path, stamp), Ok)
+        }
         None => Ok(Hash::default()),
     });
     let hashes: Vec<Hash> = hashes.into_iter().collect::<io::Result<_>>()?;
@@ -169,7 +171,7 @@ pub fn is_sidecar(folder: &Path, below: &Path) -> bool {
 pub fn content(cache: &Cache, path: &Path) -> io::Result<Hash> {
     let stamp = Stamp::from(&fs::metadata(path)?);
     match stamp.kind {
-        Kind::Folder => hash(cache, path, &walk(path, &Pattern::EVERYTHING, true)?, |_| false),
+        Kind::Folder => hash(cache, path, &walk(path, &Pattern::EVERYTHING, true)?, |_, _| None),
         _ => content::file(cache, path, &stamp),
     }
 }

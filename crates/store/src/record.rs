@@ -219,9 +219,9 @@ pub struct CodeFile {
     /// Functions that started, with their unit hashes.
     #[serde(skip_serializing_if = "is_default")]
     pub ran: BTreeMap<String, Hash>,
-    /// Units whose code was read, or that an earlier run left in a cache.
+    /// Units whose code was read, or that an earlier run left in a cache, each with its reader.
     #[serde(skip_serializing_if = "is_default")]
-    pub read: BTreeSet<String>,
+    pub read: BTreeMap<String, String>,
     /// Functions whose signature was read.
     #[serde(skip_serializing_if = "is_default")]
     pub inspected: BTreeSet<String>,

@@ -5,6 +5,7 @@ mod hash;
 mod parse;
 pub mod reach;
 mod source;
+pub mod summary;
 mod units;
 
 pub use encode::Encoder;

@@ -1,0 +1,141 @@
+//! Whether running a statement can do more than bind its names. When in doubt, it can.
+
+use unstale_syntax::summary::{Acts, Code, Flags, Kind, Mention, Root, Sym, Use, is_reading_method};
+
+use crate::bindings::Target;
+use crate::known;
+use crate::world::{At, World};
+
+/// A first-party function, as it is called.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Callee {
+    function: At,
+    /// Its first argument is the thing being made or decorated, so setting attributes on that is no effect.
+    owns_first: bool,
+    /// What it returns is called too.
+    factory: bool,
+}
+
+const NEW: Sym = Sym::known("__new__");
+const INIT: Sym = Sym::known("__init__");
+const CALL: Sym = Sym::known("__call__");
+
+impl World<'_> {
+    pub(crate) fn has_effect(&mut self, at: At) -> bool {
+        let item = self.item(at);
+        if item.header.is_empty() {
+            return false;
+        }
+        if let Some(&known) = self.effects.get(&at) {
+            return known;
+        }
+        let effect = !self.is_quiet(at, item.header.get(), 0, false);
+        self.effects.insert(at, effect);
+        effect
+    }
+
+    fn is_quiet(&mut self, owner: At, code: &Code, depth: u8, owns_first: bool) -> bool {
+        let acts = code.acts[usize::from(depth)];
+        let harmless = !acts.contains(Acts::EFFECT) && (owns_first || !acts.contains(Acts::SETS_FIRST));
+        let mut calls = code.mentions.iter().filter(|it| it.depth == depth && !matches!(it.usage, Use::Read | Use::Test | Use::Reflect));
+        harmless && calls.all(|call| self.is_quiet_call(owner, call, owns_first))
+    }
+
+    fn is_quiet_call(&mut self, owner: At, call: &Mention, owns_first: bool) -> bool {
+        if matches!(call.root, Root::Own | Root::Super) {
+            return self.is_quiet_method(owner, call, owns_first);
+        }
+        let targets = self.resolve(owner.0, call);
+        !targets.is_empty()
+            && targets.into_iter().all(|(target, path)| match (target, path) {
+                (Target::Outside { standard: true, .. }, _) if call.usage == Use::Base => true,
+                (Target::Outside { top, last, .. }, _) => known::is_effect_free(top, last),
+                (Target::Definition(at), []) => self.is_quiet_definition(at, call.usage),
+                (Target::Variable(_), [.., method]) => call.usage != Use::Base && is_reading_method(*method),
+                (Target::Definition(_), [_, .., method]) => is_reading_method(*method),
+                _ => false,
+            })
+    }
+
+    fn is_quiet_method(&mut self, owner: At, call: &Mention, owns_first: bool) -> bool {
+        let Some(class) = self.item(owner).parent else { return false };
+        let (classes, others) = self.lineage(At(owner.0, class));
+        match call.path[..] {
+            [name] => {
+                let methods = self.members_named(&classes[usize::from(call.root == Root::Super)..], name);
+                let inherited_is_quiet = [NEW, INIT, Sym::known("__init_subclass__")].contains(&name) && is_all_standard(&others);
+                (!methods.is_empty() || inherited_is_quiet) && self.are_quiet(&methods, owns_first)
+            }
+            [.., method] => is_reading_method(method),
+            [] => false,
+        }
+    }
+
+    fn is_quiet_definition(&mut self, at: At, usage: Use) -> bool {
+        let item = self.item(at);
+        if item.function().is_some() {
+            let (owns_first, factory) = (matches!(usage, Use::Decorate | Use::Factory), usage == Use::Factory);
+            return usage != Use::Base && self.is_quiet_function(Callee { function: at, owns_first, factory });
+        }
+        let (classes, others) = self.lineage(at);
+        let called: &[Sym] = match usage {
+            Use::Base => &[Sym::known("__init_subclass__")],
+            Use::Metaclass => &[NEW, INIT, Sym::known("__prepare__")],
+            Use::Factory => &[NEW, INIT, CALL],
+            _ => &[NEW, INIT, Sym::known("__post_init__")],
+        };
+        let hooks: Vec<At> = called.iter().flat_map(|&name| self.members_named(&classes, name)).collect();
+        let known = |other: &Target| matches!(*other, Target::Outside { top, last, standard } if standard || known::is_effect_free(top, last));
+        let bases_are_quiet = if usage == Use::Base { others.iter().all(known) } else { is_all_standard(&others) };
+        bases_are_quiet && self.are_quiet(&hooks, true) && classes.iter().all(|&class| self.is_quiet_metaclass(class, usage))
+    }
+
+    /// The metaclass of `class` runs when it is derived from, and its `__call__` when it is called.
+    fn is_quiet_metaclass(&mut self, class: At, usage: Use) -> bool {
+        let mut named = self.item(class).header.get().mentions.iter().filter(|mention| mention.usage == Use::Metaclass);
+        named.all(|mention| match usage {
+            Use::Base => self.is_quiet_call(class, mention, true),
+            _ => self.resolve(class.0, mention).into_iter().all(|(target, _)| match target {
+                Target::Definition(metaclass) => {
+                    let (classes, _) = self.lineage(metaclass);
+                    self.members_named(&classes, CALL).is_empty()
+                }
+                other => is_all_standard(&[other]),
+            }),
+        })
+    }
+
+    fn are_quiet(&mut self, methods: &[At], owns_first: bool) -> bool {
+        methods.iter().all(|&function| self.is_quiet_function(Callee { function, owns_first, factory: false }))
+    }
+
+    fn is_quiet_function(&mut self, callee: Callee) -> bool {
+        if let Some(&known) = self.calls.get(&callee) {
+            return known;
+        }
+        let Callee { function: at, owns_first, factory } = callee;
+        let item = self.item(at);
+        let Kind::Function(function) = &item.kind else { return false };
+        // A function that recurses meets this answer, whichever of its cycle is asked about first.
+        self.calls.insert(callee, false);
+        let body = function.body.get();
+        let calls_nested = body.acts[0].contains(Acts::CALLS_NESTED);
+        let quiet = self.is_undisguised(at)
+            && self.is_quiet(at, body, 0, owns_first)
+            && (!factory || body.flags.contains(Flags::RETURNS_NESTED))
+            && (!(factory || calls_nested) || self.is_quiet(at, body, 1, owns_first));
+        self.calls.insert(callee, quiet);
+        quiet
+    }
+
+    /// Whether calling its name calls the function itself, and not a wrapper that may do anything.
+    fn is_undisguised(&mut self, function: At) -> bool {
+        let mentions = &self.item(function).header.get().mentions;
+        let mut decorators = mentions.iter().filter(|mention| matches!(mention.usage, Use::Decorate | Use::Factory));
+        decorators.all(|decorator| self.resolve(function.0, decorator).iter().all(|(target, _)| is_all_standard(&[*target])))
+    }
+}
+
+fn is_all_standard(targets: &[Target]) -> bool {
+    targets.iter().all(|target| matches!(target, Target::Outside { standard: true, .. }))
+}

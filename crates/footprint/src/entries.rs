@@ -1,0 +1,191 @@
+//! Turns the marks that the rules left into named hashes.
+
+use unstale_syntax::Hash;
+use unstale_syntax::summary::{Flags, Item, Kind, Root, Summary, Sym, Use};
+
+use crate::bindings::Target;
+use crate::run::{Marks, Run};
+use crate::world::{At, End, ModuleId};
+use crate::{Entry, Footprint, MODULE, Why, mix};
+
+/// How far a statement's value can turn on when it runs.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Timing {
+    Never,
+    InModule,
+    InProcess,
+}
+
+impl<'s> Run<'_, 's> {
+    pub fn into_footprint(mut self) -> Footprint<'s> {
+        let mut timeline = Hash::default();
+        for at in self.effects.clone() {
+            timeline = mix(timeline, self.world.modules[at.0].path_hash);
+        }
+        let mut late = 0_u64;
+        for module in self.order.clone() {
+            late = late.wrapping_add(self.order_within(module));
+        }
+        if let Some(&first) = self.order.first().filter(|_| self.order.len() > 1) {
+            self.extra(first, "the order of imports", mix(timeline, Hash(late)), Why::Order);
+        }
+        for module in self.order.clone() {
+            if self.world.modules[module].is_file {
+                let entries = self.entries(module);
+                self.result.files.entry(self.world.modules[module].path.to_string()).or_default().extend(entries);
+            }
+        }
+        self.result.files.values_mut().for_each(merge);
+        self.result
+    }
+
+    fn entries(&mut self, module: ModuleId) -> Vec<Entry<'s>> {
+        let summary = self.world.summary(module);
+        let state = self.loaded[module].take().unwrap_or_default();
+        let mut entries = Vec::new();
+        let mut reads_annotations = false;
+        for ((at, item), &marks) in summary.numbered().zip(&state.marks).filter(|(_, marks)| marks.intersects(Marks::NAMED | Marks::DOC)) {
+            let why = match marks {
+                _ if marks.contains(Marks::RAN) => Why::Ran,
+                _ if marks.contains(Marks::DEEP) => Why::Consumed(self.readers[&At(module, at)]),
+                _ if state.whole => Why::Whole,
+                _ if marks.contains(Marks::EFFECT) => Why::Effect,
+                _ if state.reflected && item.parent.is_none() => Why::Reflected,
+                _ => Why::Mentioned,
+            };
+            item_entries(item, marks, why, &mut entries);
+            let is_field = matches!(item.kind, Kind::Statement { annotated: true, .. })
+                && item.parent.is_some_and(|class| !summary.item(class).header.is_empty());
+            reads_annotations |= is_field || marks.contains(Marks::SIGNATURE);
+            if matches!(item.kind, Kind::Class(_)) {
+                let listed = self.flags.contains(Flags::LISTS_CLASS) || marks.contains(Marks::REFLECTED);
+                entries.extend(member_order(summary, at, listed));
+            }
+        }
+        let mut extra = |name, hash, why| entries.push(Entry { unit: MODULE, name: Some(name), hash, why });
+        if state.doc {
+            extra("its docstring", summary.doc, Why::Reflected);
+        }
+        if reads_annotations && summary.lazy_annotations {
+            extra("annotations", Hash(1), Why::Effect);
+        }
+        // They were found in an order that turns on what else the run did.
+        let mut unordered = state.extra;
+        unordered.sort_unstable_by_key(|entry| entry.hash);
+        entries.extend(unordered);
+        entries
+    }
+
+    /// Adds the order of a module's effects and of what can feel them. Returns the part that other modules can move.
+    fn order_within(&mut self, module: ModuleId) -> u64 {
+        let summary = self.world.summary(module);
+        let listed = self.state(module).reflected || self.attributes.contains(&Sym::known("__subclasses__"));
+        let (mut sequence, mut placed, mut late) = (Hash::default(), 0_u64, 0_u64);
+        for (at, item) in summary.numbered() {
+            let marks = self.marks(At(module, at));
+            if !marks.intersects(Marks::NAMED | Marks::ROUTE) {
+                continue;
+            }
+            let identity = item.binds.iter().fold(item.hash, |hash, name| mix(hash, Hash(name.0.into())));
+            let top = item.parent.is_none() && !matches!(item.kind, Kind::Import(_));
+            let rebinds = top && item.binds.iter().any(|&name| summary.binders(name).next() != Some(at));
+            if marks.contains(Marks::EFFECT) || rebinds || listed && top {
+                sequence = mix(sequence, identity);
+                continue;
+            }
+            let timing = self.timing(At(module, at), item);
+            if timing >= Timing::InModule && sequence != Hash::default() {
+                placed = placed.wrapping_add(mix(sequence, identity).0);
+            }
+            let clock = self.state(module).clock[at as usize];
+            if timing == Timing::InProcess && clock > 0 {
+                late = late.wrapping_add(mix(Hash(clock.into()), identity).0);
+            }
+        }
+        if sequence != Hash::default() {
+            self.extra(module, "the order of statements", mix(sequence, Hash(placed)), Why::Order);
+        }
+        late
+    }
+
+    fn timing(&mut self, at: At, item: &'s Item) -> Timing {
+        if let Kind::Import(import) = &item.kind {
+            let copies_variable = item.binds.first().is_some_and(|&name| {
+                self.world.binding(at.0, name).targets.iter().any(|target| matches!(target, Target::Variable(_)))
+            });
+            // As with `os.environ[...] = ...` above `import numpy`.
+            let installed = matches!(self.world.link(at.0, import).end, End::Outside { standard: false, .. });
+            return if copies_variable || installed { Timing::InModule } else { Timing::Never };
+        }
+        let code = item.header.get();
+        let reads_environment = [Sym::known("environ"), Sym::known("getenv")].iter().any(|name| code.attributes.contains(name));
+        let mut timing = if reads_environment { Timing::InProcess } else { Timing::Never };
+        for mention in code.mentions.iter().filter(|mention| mention.depth == 0) {
+            let rebound = matches!(mention.root, Root::Global(name) if self.world.summary(at.0).binders(name).nth(1).is_some());
+            for (target, path) in self.world.resolve(at.0, mention) {
+                let this = match target {
+                    Target::Variable(home) if home != at.0 => Timing::InProcess,
+                    Target::Definition(_) if mention.usage == Use::Call || !path.is_empty() => Timing::InModule,
+                    Target::Variable(_) => Timing::InModule,
+                    _ if rebound => Timing::InModule,
+                    _ => Timing::Never,
+                };
+                timing = if this > timing { this } else { timing };
+            }
+        }
+        timing
+    }
+}
+
+fn item_entries<'s>(item: &'s Item, marks: Marks, why: Why<'s>, entries: &mut Vec<Entry<'s>>) {
+    let mut add = |unit, name, hash, why| entries.push(Entry { unit, name, hash, why });
+    let unit = item.label.as_str();
+    let doc = match &item.kind {
+        Kind::Function(function) if marks.contains(Marks::RAN) => {
+            add(unit, None, function.unit, why);
+            if item.guard.is_some() {
+                add(unit, Some("the branch that defines it"), item.hash, Why::Order);
+            }
+            function.doc
+        }
+        Kind::Function(function) => {
+            let held = [(Marks::WHOLE, function.unit), (Marks::SIGNATURE, function.signature)];
+            add(unit, None, held.into_iter().filter(|(mark, _)| marks.contains(*mark)).map(|(_, hash)| hash).fold(item.hash, mix), why);
+            function.doc
+        }
+        Kind::Class(class) => {
+            add(unit, None, mix(item.hash, class.unit), why);
+            class.doc
+        }
+        // The class's own hash covers the statements in its body, and a binding's hash covers its imports.
+        _ if item.parent.is_some() => return,
+        Kind::Import(_) => return,
+        Kind::Statement { .. } | Kind::Guard { .. } => return add(MODULE, Some(unit), item.hash, why),
+    };
+    if marks.contains(Marks::DOC) {
+        add(unit, Some("its docstring"), doc, Why::Reflected);
+    }
+}
+
+/// The order of a class's members, where it shows: when they are listed, or an attribute takes a method's name.
+fn member_order(summary: &Summary, class: u32, listed: bool) -> Option<Entry<'_>> {
+    let attributes: Vec<Sym> = summary.members(class).filter(|(_, it)| !it.is_definition()).flat_map(|(_, it)| it.binds.clone()).collect();
+    let shared = |name: &Sym| summary.members(class).any(|(_, it)| it.is_definition() && it.binds.contains(name));
+    let clashes: Vec<Sym> = if listed { Vec::new() } else { attributes.into_iter().filter(shared).collect() };
+    let members = summary.members(class).filter(|(_, it)| listed || it.binds.iter().any(|name| clashes.contains(name)));
+    let hash = members.map(|(_, member)| member.hash).reduce(mix)?;
+    Some(Entry { unit: &summary.item(class).label, name: Some("the order of its members"), hash, why: Why::Order })
+}
+
+/// Joins the entries that share a name, in their order.
+fn merge(entries: &mut Vec<Entry>) {
+    entries.sort_by_cached_key(Entry::key_hash);
+    entries.dedup_by(|later, first| {
+        let same = (later.unit, later.name) == (first.unit, first.name);
+        // Each definition of a unit that ran carries the hash of them all.
+        if same && first.why != Why::Ran {
+            (first.hash, first.why) = (mix(first.hash, later.hash), first.why.min(later.why));
+        }
+        same
+    });
+}

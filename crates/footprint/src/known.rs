@@ -1,0 +1,99 @@
+//! All that the rules know of particular libraries.
+
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashSet;
+use unstale_syntax::summary::Sym;
+
+/// By top-level package: callables that only make a value, or wrap the definition that they decorate. `*` is all.
+const EFFECT_FREE: [(&str, &str); 33] = [
+    (
+        "builtins",
+        "abs all any bin bool bytearray bytes callable chr classmethod complex dict divmod enumerate float format \
+         fromkeys frozenset getattr hasattr hash hex id int isinstance issubclass len list maketrans max min object \
+         ord pow property range repr reversed round set slice sorted staticmethod str sum super tuple type vars dir \
+         zip __new__ Exception ValueError TypeError KeyError RuntimeError AttributeError NotImplementedError",
+    ),
+    ("abc", "ABC ABCMeta abstractmethod abstractproperty abstractclassmethod abstractstaticmethod"),
+    ("collections", "ChainMap Counter OrderedDict defaultdict deque namedtuple"),
+    ("contextlib", "contextmanager asynccontextmanager"),
+    ("contextvars", "ContextVar"),
+    ("copy", "copy deepcopy"),
+    ("dataclasses", "*"),
+    ("datetime", "date datetime time timedelta timezone"),
+    ("decimal", "Decimal"),
+    ("enum", "*"),
+    ("fractions", "Fraction"),
+    ("functools", "cache cached_property lru_cache partial partialmethod singledispatch singledispatchmethod total_ordering update_wrapper wraps cmp_to_key"),
+    ("inspect", "cleandoc getdoc getfullargspec isclass iscoroutinefunction isfunction isgeneratorfunction ismethod signature"),
+    ("itertools", "chain combinations count cycle from_iterable permutations product repeat"),
+    ("logging", "getLogger"),
+    ("math", "*"),
+    ("operator", "attrgetter itemgetter methodcaller"),
+    ("os", "abspath basename cpu_count dirname expanduser get getenv join normpath realpath"),
+    ("pathlib", "Path PurePath PurePosixPath cwd home"),
+    ("re", "*"),
+    ("string struct textwrap", "Struct Template calcsize dedent indent"),
+    ("sys platform", "intern python_implementation startswith system"),
+    ("threading", "Lock RLock local"),
+    ("types weakref", "MappingProxyType SimpleNamespace WeakKeyDictionary WeakSet WeakValueDictionary"),
+    ("typing typing_extensions", "*"),
+    ("warnings", "deprecated"),
+    ("attr attrs", "*"),
+    ("click", "Choice IntRange Path argument command group option pass_context"),
+    ("numba jax", "cfunc guvectorize jit njit vectorize vmap grad"),
+    (
+        "numpy",
+        "arange array asarray dtype empty exp eye finfo float32 float64 full iinfo int32 int64 linspace log logspace \
+         ndarray ones sqrt zeros",
+    ),
+    ("pydantic", "BaseModel ConfigDict Field computed_field field_validator model_validator validate_call"),
+    ("sklearn", "BaseEstimator ClassifierMixin RegressorMixin TransformerMixin"),
+    ("torch", "Dataset IterableDataset Module compile device inference_mode no_grad script"),
+];
+
+/// Standard-library bases that look up no private method of their subclasses.
+const PLAIN_BASES: [&str; 5] = ["builtins", "abc", "typing", "typing_extensions", "dataclasses"];
+
+/// Packages that take docstrings as grammars, prompts or tests.
+const READ_DOCSTRINGS: [&str; 14] = [
+    "ply", "sly", "langchain_core", "llama_index", "dspy", "pydantic_ai", "smolagents", "instructor", "outlines",
+    "magentic", "marvin", "crewai", "agents", "fastmcp",
+];
+
+const COMPILERS: [&str; 6] = ["numba", "torch", "jax", "triton", "tensorflow", "taichi"];
+
+/// Attributes through which code reads signatures without `inspect`, and docstrings without `__doc__`.
+pub(crate) const SIGNATURE_ATTRIBUTES: [Sym; 3] =
+    [Sym::known("__annotations__"), Sym::known("get_type_hints"), Sym::known("get_annotations")];
+pub(crate) const DOC_ATTRIBUTES: [Sym; 2] = [Sym::known("model_json_schema"), Sym::known("testmod")];
+
+/// The reader of a function that an earlier run left in a cache.
+pub const CACHE: &str = "a cache";
+
+pub(crate) fn is_effect_free(top: Sym, last: Sym) -> bool {
+    static TABLE: LazyLock<FxHashSet<(Sym, Sym)>> = LazyLock::new(|| {
+        let row = |(tops, names): (&'static str, &'static str)| {
+            tops.split(' ').flat_map(move |top| names.split_whitespace().map(move |name| (Sym::of(top), Sym::of(name))))
+        };
+        EFFECT_FREE.into_iter().flat_map(row).collect()
+    });
+    TABLE.contains(&(top, last)) || TABLE.contains(&(top, Sym::known("*")))
+}
+
+pub(crate) fn is_plain_base(top: Sym) -> bool {
+    PLAIN_BASES.iter().any(|name| Sym::of(name) == top)
+}
+
+pub(crate) fn reads_docstrings(package: &str) -> bool {
+    READ_DOCSTRINGS.contains(&package)
+}
+
+/// Why a function that never started counts, in the user's terms.
+pub fn consumed_by(reader: &str) -> String {
+    match reader {
+        CACHE => "called through a cache".into(),
+        _ if COMPILERS.contains(&reader) => format!("compiled by {reader}"),
+        _ => format!("its code was read by {reader}"),
+    }
+}

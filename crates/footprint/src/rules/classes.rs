@@ -1,0 +1,91 @@
+//! Used classes: the header, attributes and method names of a class. A private method counts once it is mentioned.
+
+use unstale_syntax::summary::{Flags, Item, Kind, Sym, Use};
+
+use crate::bindings::Target;
+use crate::known;
+use crate::run::{Marks, Run};
+use crate::world::At;
+
+impl Run<'_, '_> {
+    pub fn use_class(&mut self, class: At) {
+        self.classes.push(class);
+        for (at, member) in self.world.summary(class.0).members(class.1) {
+            let at = At(class.0, at);
+            if is_private(member) { self.unmentioned.push(at) } else { self.name(at, None) }
+        }
+    }
+
+    pub fn private_methods(&mut self) {
+        if !self.unmentioned.is_empty() {
+            self.spread_reflection();
+        }
+        let mut last_class = None;
+        for at in std::mem::take(&mut self.unmentioned) {
+            let method = self.world.item(at);
+            let class = At(at.0, method.parent.unwrap_or_default());
+            let all_count = match last_class {
+                Some((known, all_count)) if known == class => all_count,
+                _ => self.every_name_counts(class),
+            };
+            last_class = Some((class, all_count));
+            if all_count || self.is_mentioned(method) { self.name(at, None) } else { self.unmentioned.push(at) }
+        }
+    }
+
+    fn is_mentioned(&self, method: &Item) -> bool {
+        let name = method.name();
+        // `getattr(node, "_visit_" + kind)`, with the name built somewhere else.
+        let mut prefixes = name.match_indices('_').filter(|(at, _)| *at > 1).map(|(at, _)| Sym::of(&name[..=at]));
+        let mangled = || Sym::of(&format!("_{}", method.label.rsplit('.').take(2).collect::<Vec<_>>().into_iter().rev().collect::<String>()));
+        let is_known = |name: &Sym| self.attributes.contains(name) || self.words.contains(name);
+        is_known(&method.binds[0]) || prefixes.any(|prefix| self.words.contains(&prefix)) || name.starts_with("__") && is_known(&mangled())
+    }
+
+    fn every_name_counts(&mut self, class: At) -> bool {
+        if self.builds_names || self.flags.contains(Flags::LISTS_CLASS) || self.marks(class).contains(Marks::HOOKED) {
+            return true;
+        }
+        // A library calls private hooks of classes that it decorated.
+        let header = self.world.item(class).header.get();
+        let decorators = header.mentions.iter().filter(|it| matches!(it.usage, Use::Decorate | Use::Factory | Use::Metaclass));
+        let is_foreign = |target: &Target| matches!(target, Target::Variable(_) | Target::Outside { standard: false, .. });
+        decorators.into_iter().any(|it| self.world.resolve(class.0, it).iter().any(|(target, _)| is_foreign(target)))
+    }
+
+    /// What reflection, or a library's base class, looks up on an instance may be found in any of its classes.
+    fn spread_reflection(&mut self) {
+        for class in self.classes.clone() {
+            let (lineage, others) = self.world.lineage(class);
+            if !others.iter().all(is_plain) || lineage.iter().any(|&ancestor| self.marks(ancestor).contains(Marks::REFLECTED)) {
+                lineage.iter().for_each(|&ancestor| _ = self.mark(ancestor, Marks::HOOKED));
+            }
+        }
+    }
+
+    /// Code that asks a class for its subclasses uses all of them.
+    pub fn subclasses(&mut self) {
+        if !self.attributes.contains(&Sym::known("__subclasses__")) {
+            return;
+        }
+        for module in self.order.clone() {
+            for (at, item) in self.world.summary(module).numbered() {
+                if matches!(item.kind, Kind::Class(_)) && self.world.is_live(module, item) {
+                    let (lineage, others) = self.world.lineage(At(module, at));
+                    if !others.is_empty() || lineage[1..].iter().any(|&base| self.marks(base).contains(Marks::NAMED)) {
+                        self.name(At(module, at), None);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// `_helper`, but not `__len__` or `_missing_`.
+fn is_private(member: &Item) -> bool {
+    member.function().is_some() && member.name().starts_with('_') && !member.name().ends_with('_')
+}
+
+fn is_plain(base: &Target) -> bool {
+    matches!(base, Target::Outside { top, .. } if known::is_plain_base(*top))
+}

@@ -1,0 +1,165 @@
+//! What a piece of code mentions and does.
+
+use std::sync::{LazyLock, OnceLock};
+
+use bitflags::bitflags;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+/// A name, as a hash. Two names that collide only make a run depend on both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Sym(#[serde(with = "postcard::fixint::le")] pub u32);
+
+impl Sym {
+    pub fn of(name: &str) -> Self {
+        Self(xxhash_rust::xxh3::xxh3_64(name.as_bytes()) as u32)
+    }
+
+    pub const fn known(name: &str) -> Self {
+        Self(xxhash_rust::const_xxh3::xxh3_64(name.as_bytes()) as u32)
+    }
+}
+
+/// The runs of letters, digits and underscores in a text that could be names.
+pub fn words(text: &str) -> impl Iterator<Item = &str> {
+    let words = text.split(|c: char| c != '_' && !c.is_alphanumeric());
+    words.filter(|word| word.chars().next().is_some_and(|first| !first.is_ascii_digit()))
+}
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Code {
+    pub mentions: Vec<Mention>,
+    /// Every attribute name, whatever it was read from.
+    pub attributes: Vec<Sym>,
+    /// The words in its strings.
+    pub words: Vec<Sym>,
+    /// Imports inside functions.
+    pub imports: Vec<Import>,
+    pub flags: Flags,
+    /// What it does itself, and what the functions defined directly in it do.
+    pub acts: [Acts; 2],
+}
+
+/// A dotted name, such as `lib.Net.forward`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Mention {
+    pub root: Root,
+    pub path: SmallVec<[Sym; 4]>,
+    pub usage: Use,
+    /// How many nested functions lie around it: at 0 it is evaluated when the code runs.
+    pub depth: u8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Root {
+    Global(Sym),
+    /// An entry of [`Code::imports`].
+    Imported(u32),
+    /// `self`, `cls` or `type(self)` in a method.
+    Own,
+    Super,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Use {
+    Read,
+    /// Compared or tested, and so not handed on.
+    Test,
+    Call,
+    /// Called on a definition.
+    Decorate,
+    /// Called, and the result called in turn.
+    Factory,
+    Base,
+    Metaclass,
+    /// Listed, or read by a computed name.
+    Reflect,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Import {
+    /// The number of leading dots.
+    pub level: u32,
+    pub module: String,
+    /// What follows `import` in a `from` statement, which may be `*`.
+    pub member: Option<String>,
+    /// `import a.b` binds `a`.
+    pub binds_top: bool,
+}
+
+bitflags! {
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+    pub struct Flags: u16 {
+        /// `globals()` and the like.
+        const OWN_MODULE = 1;
+        /// `eval` or `exec` among its own globals.
+        const EVALUATES = 1 << 1;
+        /// It fetches a module that it does not name, as from `sys.modules`.
+        const ANY_MODULE = 1 << 2;
+        /// It reads an attribute by a computed name, or lists the names, of an object that it does not name.
+        const REFLECTS = 1 << 3;
+        /// It lists the names of what may be any class.
+        const LISTS_CLASS = 1 << 4;
+        const BUILDS_STRINGS = 1 << 5;
+        /// It reads the docstring of an object that it does not name.
+        const ANY_DOC = 1 << 6;
+        /// All that it returns are functions defined inside it.
+        const RETURNS_NESTED = 1 << 7;
+        const YIELDS = 1 << 8;
+        /// It returns a module that it fetched.
+        const RETURNS_MODULE = 1 << 9;
+        /// It may leave something behind for a later call to find.
+        const KEEPS_STATE = 1 << 10;
+    }
+
+    /// What code does that its mentions do not tell.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+    pub struct Acts: u8 {
+        /// It may change something that outlives it.
+        const EFFECT = 1;
+        /// It sets attributes of its first argument.
+        const SETS_FIRST = 1 << 1;
+        const CALLS_NESTED = 1 << 2;
+    }
+}
+
+/// Methods that, on the builtin types and on paths and patterns, only compute.
+pub fn is_reading_method(name: Sym) -> bool {
+    const NAMES: &str = "absolute as_posix astype bit_length capitalize casefold center copy count decode deleter \
+        difference encode endswith expanduser find findall format fromkeys fullmatch get getChild getter group groups \
+        index intersection isdigit isidentifier issubset items join joinpath keys ljust lower lstrip maketrans match \
+        partition removeprefix removesuffix replace reshape resolve rjust rpartition rsplit rstrip search setter split \
+        splitlines startswith strip sub title tolist translate union upper values with_name with_suffix zfill";
+    static SYMS: LazyLock<Vec<Sym>> = LazyLock::new(|| NAMES.split_whitespace().map(Sym::of).collect());
+    SYMS.contains(&name)
+}
+
+/// [`Code`] that is decoded when first needed: a run mentions few of a large project's functions.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Lazy {
+    #[serde(with = "serde_bytes")]
+    bytes: Box<[u8]>,
+    #[serde(skip)]
+    code: OnceLock<Box<Code>>,
+}
+
+impl Lazy {
+    pub fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
+    pub fn get(&self) -> &Code {
+        static EMPTY: LazyLock<Code> = LazyLock::new(Code::default);
+        if self.is_empty() {
+            return &EMPTY;
+        }
+        self.code.get_or_init(|| postcard::from_bytes(&self.bytes).expect("summaries are checksummed"))
+    }
+}
+
+impl From<Code> for Lazy {
+    fn from(code: Code) -> Self {
+        let bytes = if code == Code::default() { Vec::new() } else { postcard::to_stdvec(&code).unwrap_or_default() };
+        Self { bytes: bytes.into(), code: OnceLock::new() }
+    }
+}

@@ -1,0 +1,191 @@
+//! The names that one scope binds, and what is known of each.
+
+use ruff_python_ast::visitor::{Visitor, walk_except_handler, walk_expr, walk_pattern, walk_stmt};
+use ruff_python_ast::{Alias, ExceptHandler, Expr, ExprContext, Parameters, Pattern, Stmt};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Import;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Local {
+    /// The first parameter.
+    First,
+    /// Only ever an object made on the spot, so changing it changes nothing else.
+    Fresh,
+    /// Only ever a function or class defined here.
+    Defined,
+    Global,
+    Nonlocal,
+    Other,
+}
+
+#[derive(Default)]
+pub struct Locals<'a> {
+    pub names: FxHashMap<&'a str, Local>,
+    pub imports: Vec<(&'a str, Import)>,
+    /// Names whose value is assigned to some `.__doc__`.
+    pub become_docs: FxHashSet<&'a str>,
+    in_doc: bool,
+}
+
+impl<'a> Locals<'a> {
+    pub fn of(parameters: Option<&'a Parameters>, body: &'a [Stmt]) -> Self {
+        let mut locals = Self::default();
+        for (at, parameter) in parameters.into_iter().flat_map(Parameters::iter).enumerate() {
+            let kind = match at {
+                _ if parameter.is_variadic() => Local::Fresh,
+                0 => Local::First,
+                _ => Local::Other,
+            };
+            locals.bind(parameter.name(), kind);
+        }
+        locals.visit_body(body);
+        locals
+    }
+
+    /// Only the names that `body` imports.
+    pub fn imported_by(body: &'a [Stmt]) -> Self {
+        let imports = Self::of(None, body).imports;
+        Self { names: imports.iter().map(|(name, _)| (*name, Local::Other)).collect(), imports, ..Self::default() }
+    }
+
+    pub fn of_targets(targets: impl Iterator<Item = &'a Expr>) -> Self {
+        let mut locals = Self::default();
+        targets.for_each(|target| locals.visit_expr(target));
+        locals
+    }
+
+    fn bind(&mut self, name: &'a str, kind: Local) {
+        let known = self.names.entry(name).or_insert(kind);
+        if *known != kind && !matches!(known, Local::Global | Local::Nonlocal) {
+            *known = if matches!(kind, Local::Global | Local::Nonlocal) { kind } else { Local::Other };
+        }
+    }
+
+    fn assign(&mut self, target: &'a Expr, value: &'a Expr) {
+        match target {
+            Expr::Name(name) if is_fresh(value) => self.bind(&name.id, Local::Fresh),
+            _ => self.visit_expr(target),
+        }
+        self.in_doc = is_doc(target);
+        self.visit_expr(value);
+        self.in_doc = false;
+    }
+}
+
+pub fn is_doc(target: &Expr) -> bool {
+    match target {
+        Expr::Attribute(attribute) => attribute.attr.as_str() == "__doc__",
+        Expr::Subscript(subscript) => literal(&subscript.slice) == Some("__doc__"),
+        Expr::Name(name) => name.id == "__doc__",
+        _ => false,
+    }
+}
+
+pub fn literal(expr: &Expr) -> Option<&str> {
+    expr.as_string_literal_expr().map(|string| string.value.to_str())
+}
+
+/// The last name of `f` or `a.f`.
+pub fn last_name(expr: &Expr) -> Option<&str> {
+    match expr {
+        Expr::Name(name) => Some(&name.id),
+        Expr::Attribute(attribute) => Some(&attribute.attr),
+        _ => None,
+    }
+}
+
+/// The `a` of `a.b[c].d`.
+pub fn root_name(expr: &Expr) -> Option<&str> {
+    match expr {
+        Expr::Name(name) => Some(&name.id),
+        Expr::Attribute(attribute) => root_name(&attribute.value),
+        Expr::Subscript(subscript) => root_name(&subscript.value),
+        _ => None,
+    }
+}
+
+fn is_fresh(value: &Expr) -> bool {
+    const MAKERS: [&str; 9] = ["dict", "list", "set", "sorted", "OrderedDict", "defaultdict", "deque", "Counter", "__new__"];
+    match value {
+        Expr::Call(call) => match &*call.func {
+            Expr::Call(inner) => last_name(&inner.func) == Some("wraps"),
+            callee => last_name(callee).is_some_and(|name| MAKERS.contains(&name)),
+        },
+        Expr::List(_) | Expr::Dict(_) | Expr::Set(_) | Expr::Tuple(_) | Expr::FString(_) => true,
+        _ => value.is_literal_expr() || matches!(value, Expr::ListComp(_) | Expr::DictComp(_) | Expr::SetComp(_)),
+    }
+}
+
+/// Each name that an import statement binds.
+pub fn imports(stmt: &Stmt) -> Vec<(&str, Import)> {
+    fn bound(alias: &Alias) -> &str {
+        alias.asname.as_deref().unwrap_or_else(|| alias.name.split('.').next().unwrap_or_default())
+    }
+    match stmt {
+        Stmt::Import(it) => {
+            let import = |alias: &Alias| Import { module: alias.name.to_string(), binds_top: alias.asname.is_none(), ..Import::default() };
+            it.names.iter().map(|alias| (bound(alias), import(alias))).collect()
+        }
+        Stmt::ImportFrom(it) => {
+            let module = it.module.as_deref().unwrap_or_default();
+            let import = |alias: &Alias| Import { level: it.level, module: module.into(), member: Some(alias.name.to_string()), binds_top: false };
+            it.names.iter().map(|alias| (bound(alias), import(alias))).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+impl<'a> Visitor<'a> for Locals<'a> {
+    fn visit_stmt(&mut self, stmt: &'a Stmt) {
+        match stmt {
+            Stmt::FunctionDef(it) => self.bind(&it.name, Local::Defined),
+            Stmt::ClassDef(it) => self.bind(&it.name, Local::Defined),
+            Stmt::Global(it) => it.names.iter().for_each(|name| self.bind(name, Local::Global)),
+            Stmt::Nonlocal(it) => it.names.iter().for_each(|name| self.bind(name, Local::Nonlocal)),
+            Stmt::Import(_) | Stmt::ImportFrom(_) => {
+                for (name, import) in imports(stmt) {
+                    self.bind(name, Local::Other);
+                    self.imports.push((name, import));
+                }
+            }
+            Stmt::Assign(it) if it.targets.len() == 1 => self.assign(&it.targets[0], &it.value),
+            Stmt::AnnAssign(it) => it.value.iter().for_each(|value| self.assign(&it.target, value)),
+            // `x += y` keeps a fresh `x` fresh.
+            Stmt::AugAssign(it) if it.target.as_name_expr().is_some_and(|name| self.names.contains_key(&*name.id)) => {
+                self.visit_expr(&it.value);
+            }
+            _ => walk_stmt(self, stmt),
+        }
+    }
+
+    fn visit_expr(&mut self, expr: &'a Expr) {
+        match expr {
+            Expr::Name(name) if name.ctx != ExprContext::Load => self.bind(&name.id, Local::Other),
+            Expr::Name(name) if self.in_doc => drop(self.become_docs.insert(&name.id)),
+            Expr::Lambda(_) => {}
+            _ => walk_expr(self, expr),
+        }
+    }
+
+    fn visit_comprehension(&mut self, comprehension: &'a ruff_python_ast::Comprehension) {
+        comprehension.ifs.iter().for_each(|test| self.visit_expr(test));
+    }
+
+    fn visit_except_handler(&mut self, handler: &'a ExceptHandler) {
+        let ExceptHandler::ExceptHandler(it) = handler;
+        it.name.iter().for_each(|name| self.bind(name, Local::Other));
+        walk_except_handler(self, handler);
+    }
+
+    fn visit_pattern(&mut self, pattern: &'a Pattern) {
+        let name = match pattern {
+            Pattern::MatchAs(it) => &it.name,
+            Pattern::MatchStar(it) => &it.name,
+            Pattern::MatchMapping(it) => &it.rest,
+            _ => &None,
+        };
+        name.iter().for_each(|name| self.bind(name, Local::Other));
+        walk_pattern(self, pattern);
+    }
+}

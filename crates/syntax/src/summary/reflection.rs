@@ -1,0 +1,170 @@
+//! The ways in which code reaches a name without writing it: `getattr`, `vars`, `globals`, `sys.modules`, `__doc__`.
+
+use ruff_python_ast::visitor::Visitor;
+use ruff_python_ast::{CmpOp, Expr, ExprCall, ExprContext};
+
+use super::locals::{Local, last_name, literal};
+use super::mentions::Reader;
+use super::{Acts, Flags, Import, Mention, Root, Use};
+
+/// Callables that show a docstring to people, or store it as one.
+pub fn shows_help(name: &str) -> bool {
+    ["ArgumentParser", "OptionParser", "add_argument", "add_parser", "command", "group", "Typer", "print", "property"].contains(&name)
+}
+
+fn is_sys_modules(expr: &Expr) -> bool {
+    expr.as_attribute_expr().is_some_and(|it| it.attr.as_str() == "modules" && last_name(&it.value).is_some_and(|name| name.ends_with("sys")))
+}
+
+impl<'a> Reader<'a, '_> {
+    /// Reads `table[key]`, `table.get(key)` or `key in table` where the table is a namespace.
+    pub(super) fn literal_lookup(&mut self, expr: &'a Expr) -> bool {
+        let (table, key, rest) = match expr {
+            Expr::Subscript(it) if it.ctx == ExprContext::Load => (&*it.value, &*it.slice, &[][..]),
+            Expr::Compare(it) if matches!(*it.ops, [CmpOp::In | CmpOp::NotIn]) => {
+                if is_sys_modules(&it.comparators[0]) {
+                    self.visit_expr(&it.left);
+                    return true;
+                }
+                (&it.comparators[0], &*it.left, &[][..])
+            }
+            Expr::Call(call) => match (&*call.func, &*call.arguments.args) {
+                (Expr::Attribute(it), [key, rest @ ..]) if it.attr.as_str() == "get" => (&*it.value, key, rest),
+                _ => return false,
+            },
+            _ => return false,
+        };
+        match table {
+            _ if is_sys_modules(table) => self.module_named(key),
+            _ if literal(key).is_none() => return false,
+            Expr::Attribute(it) if it.attr.as_str() == "__dict__" => _ = self.used(&it.value, literal(key), Use::Read),
+            // The key is a word, which is mention enough.
+            Expr::Attribute(it) if matches!(it.attr.as_str(), "f_globals" | "__globals__") => self.visit_expr(&it.value),
+            Expr::Call(call) if self.is_builtin(&call.func, &["globals", "locals"]) => {}
+            _ => return false,
+        }
+        std::iter::once(key).chain(rest).for_each(|expr| self.visit_expr(expr));
+        true
+    }
+
+    fn module_named(&mut self, name: &Expr) {
+        match literal(name) {
+            Some("__main__") => self.code.flags |= Flags::ANY_MODULE,
+            Some(module) => {
+                for binds_top in [true, false] {
+                    let root = Root::Imported(self.code.imports.len() as u32);
+                    self.code.imports.push(Import { module: module.into(), binds_top, ..Import::default() });
+                    self.code.mentions.push(Mention { root, path: Default::default(), usage: Use::Read, depth: self.depth });
+                }
+            }
+            None if self.is_builtin(name, &["__name__"]) => self.code.flags |= Flags::OWN_MODULE,
+            None => self.code.flags |= Flags::ANY_MODULE,
+        }
+    }
+
+    /// Whether the call was read in full here.
+    pub(super) fn reflective_call(&mut self, call: &'a ExprCall) -> bool {
+        let builtin = |names: &[&str]| self.is_builtin(&call.func, names);
+        let rest = match (last_name(&call.func), &*call.arguments.args) {
+            (_, [owner, name, ..]) if builtin(&["getattr", "hasattr"]) => {
+                match literal(name) {
+                    Some(name) => _ = self.used(owner, Some(name), Use::Read),
+                    None => self.reflect(owner, Flags::empty()),
+                }
+                1
+            }
+            (_, [owner, name, rest @ ..]) if builtin(&["setattr", "delattr"]) => {
+                self.store_into(owner, literal(name));
+                self.visit_expr(name);
+                self.with_idle_doc(literal(name) == Some("__doc__"), |reader| rest.iter().for_each(|it| reader.visit_expr(it)));
+                usize::MAX
+            }
+            (_, [owner]) if builtin(&["vars"]) => {
+                if !self.is_instance(owner) {
+                    self.reflect(owner, self.may_be_class(owner));
+                }
+                1
+            }
+            (Some("dir" | "getmembers" | "getmembers_static"), [owner, ..]) => {
+                self.reflect(owner, Flags::LISTS_CLASS);
+                1
+            }
+            (Some("getdoc"), [owner]) => {
+                self.used(owner, Some("__doc__"), Use::Read);
+                1
+            }
+            (name, arguments) => {
+                self.namespace_call(call, name, arguments);
+                return false;
+            }
+        };
+        self.used(&call.func, None, Use::Test);
+        call.arguments.args.iter().skip(rest).for_each(|argument| self.visit_expr(argument));
+        call.arguments.keywords.iter().for_each(|keyword| self.visit_expr(&keyword.value));
+        true
+    }
+
+    fn namespace_call(&mut self, call: &ExprCall, name: Option<&str>, arguments: &[Expr]) {
+        let builtin = |names: &[&str]| self.is_builtin(&call.func, names);
+        match (name, arguments) {
+            (_, []) if builtin(&["globals"]) || !self.in_function() && builtin(&["locals", "vars", "dir"]) => {
+                self.code.flags |= Flags::OWN_MODULE;
+                self.act(Acts::EFFECT);
+            }
+            (_, [_]) if builtin(&["eval", "exec"]) => self.code.flags |= Flags::OWN_MODULE | Flags::EVALUATES,
+            _ if builtin(&["eval", "exec"]) => self.code.flags |= Flags::EVALUATES | Flags::REFLECTS,
+            (Some("__import__"), [module, ..]) => self.module_named(module),
+            (Some("getmodule"), _) => self.code.flags |= Flags::ANY_MODULE,
+            (Some("attrgetter" | "methodcaller" | "__getattribute__"), [name, ..]) if literal(name).is_none() => {
+                self.code.flags |= Flags::REFLECTS;
+            }
+            _ => {}
+        }
+    }
+
+    fn reflect(&mut self, owner: &'a Expr, if_unnamed: Flags) {
+        if !self.used(owner, None, Use::Reflect) {
+            self.code.flags |= Flags::REFLECTS | if_unnamed;
+        }
+    }
+
+    fn is_instance(&self, expr: &Expr) -> bool {
+        expr.as_name_expr().is_some_and(|name| name.id == "self")
+    }
+
+    /// `vars(args)` lists no methods, and `vars(cls)` does. Only the spelling tells them apart.
+    fn may_be_class(&self, expr: &Expr) -> Flags {
+        let hints = ["cls", "klass", "kls", "class", "type", "base"];
+        let likely = match last_name(expr) {
+            Some("args" | "opts" | "options" | "cfg" | "config" | "other") => false,
+            Some(name) => name.len() <= 2 || hints.iter().any(|hint| name.contains(hint)) || self.local(expr) == Some(Local::First),
+            None => expr.as_call_expr().is_some_and(|call| last_name(&call.func) == Some("type")),
+        };
+        if likely { Flags::LISTS_CLASS } else { Flags::empty() }
+    }
+
+    /// For `base.names...`: how many of the names to keep in the mention, and its use.
+    pub(super) fn special_attributes(&mut self, base: &Expr, names: &[&str], named: bool, usage: Use) -> (usize, Use) {
+        for (at, name) in names.iter().enumerate() {
+            match *name {
+                "__doc__" if self.doc_is_idle => return (at, Use::Test),
+                "__doc__" if !named => self.code.flags |= Flags::ANY_DOC,
+                "__dict__" if at == 0 && self.is_instance(base) => {}
+                "__dict__" if named => {
+                    if usage == Use::Call && !names.last().is_some_and(|last| super::is_reading_method(super::Sym::of(last))) {
+                        self.act(Acts::EFFECT);
+                    }
+                    return (at, Use::Reflect);
+                }
+                "__dict__" if at > 0 && names[at - 1] == "__class__" => self.code.flags |= Flags::REFLECTS | Flags::LISTS_CLASS,
+                "__dict__" => self.code.flags |= Flags::REFLECTS | self.may_be_class(base),
+                "__globals__" | "f_globals" => self.code.flags |= Flags::ANY_MODULE | Flags::REFLECTS,
+                "modules" if usage != Use::Test && last_name(base).is_some_and(|name| name.ends_with("sys")) => {
+                    self.code.flags |= Flags::ANY_MODULE;
+                }
+                _ => {}
+            }
+        }
+        (names.len(), usage)
+    }
+}

@@ -1,17 +1,21 @@
 //! Records runs and judges them. Never prints.
 
+mod code;
 pub mod command;
 pub mod config;
 mod error;
+mod files;
 pub mod forget;
 pub mod gate;
 pub mod import;
 pub mod init;
+pub mod judge;
 pub mod origin;
 pub mod paths;
 pub mod pin;
 mod project;
 pub mod secrets;
+pub mod sources;
 pub mod suggest;
 pub mod verdict;
 

@@ -140,6 +140,13 @@ pub enum Cause {
     },
 }
 
+impl Verdict {
+    /// The state that one of its reasons gives, after any acceptance.
+    pub fn state_of(&self, reason: &Reason) -> State {
+        if reason.state() == State::Stale && self.acceptance.is_some() { State::Accepted } else { reason.state() }
+    }
+}
+
 impl Reason {
     pub fn new(subject: impl Into<String>, cause: Cause) -> Self {
         Self { subject: subject.into(), cause, was: None, now: None }

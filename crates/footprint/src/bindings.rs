@@ -16,7 +16,11 @@ pub(crate) enum Target {
     Variable(ModuleId),
     Module(ModuleId),
     /// Something of another package's, by its top-level and its last name.
-    Outside { top: Sym, last: Sym, standard: bool },
+    Outside {
+        top: Sym,
+        last: Sym,
+        standard: bool,
+    },
 }
 
 pub(crate) type Targets = SmallVec<[Target; 2]>;
@@ -85,7 +89,10 @@ impl<'s> World<'s> {
             let Kind::Import(import) = &item.kind else {
                 binding.items.push(At(module, at));
                 binding.label.get_or_insert(&item.label);
-                binding.end(mix(self.modules[module].path_hash, mix(Hash(name.0.into()), Hash(item.is_definition().into()))));
+                binding.end(mix(
+                    self.modules[module].path_hash,
+                    mix(Hash(name.0.into()), Hash(item.is_definition().into())),
+                ));
                 match item.kind {
                     Kind::Statement { amends: true, .. } => {}
                     _ if item.is_definition() => binding.target(Target::Definition(At(module, at))),
@@ -132,7 +139,8 @@ impl<'s> World<'s> {
             binding.target(Target::Module(found));
         }
         // A bare folder may be no package at all, but data or logs that share an installed package's name.
-        if link.chain.iter().all(|&on| !self.modules[on].is_file) && bound.is_none_or(|found| !self.modules[found].is_file)
+        if link.chain.iter().all(|&on| !self.modules[on].is_file)
+            && bound.is_none_or(|found| !self.modules[found].is_file)
             || bound.is_none() && matches!(link.end, End::Outside { .. })
         {
             let path = if import.binds_top { top(&import.module) } else { &import.module };
@@ -186,7 +194,9 @@ impl<'s> World<'s> {
                     }
                     pending.extend(inner.into_iter().map(|target| (target, rest)));
                 }
-                (Target::Outside { top, standard, .. }, [.., last]) => found.push((Target::Outside { top, last: *last, standard }, &[][..])),
+                (Target::Outside { top, standard, .. }, [.., last]) => {
+                    found.push((Target::Outside { top, last: *last, standard }, &[][..]))
+                }
                 _ => found.push((target, path)),
             }
         }

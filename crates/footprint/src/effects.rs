@@ -37,7 +37,10 @@ impl World<'_> {
     fn is_quiet(&mut self, owner: At, code: &Code, depth: u8, owns_first: bool) -> bool {
         let acts = code.acts[usize::from(depth)];
         let harmless = !acts.contains(Acts::EFFECT) && (owns_first || !acts.contains(Acts::SETS_FIRST));
-        let mut calls = code.mentions.iter().filter(|it| it.depth == depth && !matches!(it.usage, Use::Read | Use::Test | Use::Reflect));
+        let mut calls = code
+            .mentions
+            .iter()
+            .filter(|it| it.depth == depth && !matches!(it.usage, Use::Read | Use::Test | Use::Reflect));
         harmless && calls.all(|call| self.is_quiet_call(owner, call, owns_first))
     }
 
@@ -63,7 +66,8 @@ impl World<'_> {
         match call.path[..] {
             [name] => {
                 let methods = self.members_named(&classes[usize::from(call.root == Root::Super)..], name);
-                let inherited_is_quiet = [NEW, INIT, Sym::known("__init_subclass__")].contains(&name) && is_all_standard(&others);
+                let inherited_is_quiet =
+                    [NEW, INIT, Sym::known("__init_subclass__")].contains(&name) && is_all_standard(&others);
                 (!methods.is_empty() || inherited_is_quiet) && self.are_quiet(&methods, owns_first)
             }
             [.., method] => is_reading_method(method),
@@ -87,7 +91,9 @@ impl World<'_> {
         let hooks: Vec<At> = called.iter().flat_map(|&name| self.members_named(&classes, name)).collect();
         let known = |other: &Target| matches!(*other, Target::Outside { top, last, standard } if standard || known::is_effect_free(top, last));
         let bases_are_quiet = if usage == Use::Base { others.iter().all(known) } else { is_all_standard(&others) };
-        bases_are_quiet && self.are_quiet(&hooks, true) && classes.iter().all(|&class| self.is_quiet_metaclass(class, usage))
+        bases_are_quiet
+            && self.are_quiet(&hooks, true)
+            && classes.iter().all(|&class| self.is_quiet_metaclass(class, usage))
     }
 
     /// The metaclass of `class` runs when it is derived from, and its `__call__` when it is called.
@@ -132,7 +138,8 @@ impl World<'_> {
     fn is_undisguised(&mut self, function: At) -> bool {
         let mentions = &self.item(function).header.get().mentions;
         let mut decorators = mentions.iter().filter(|mention| matches!(mention.usage, Use::Decorate | Use::Factory));
-        decorators.all(|decorator| self.resolve(function.0, decorator).iter().all(|(target, _)| is_all_standard(&[*target])))
+        decorators
+            .all(|decorator| self.resolve(function.0, decorator).iter().all(|(target, _)| is_all_standard(&[*target])))
     }
 }
 

@@ -44,7 +44,9 @@ impl<'s> Run<'_, 's> {
         let state = self.loaded[module].take().unwrap_or_default();
         let mut entries = Vec::new();
         let mut reads_annotations = false;
-        for ((at, item), &marks) in summary.numbered().zip(&state.marks).filter(|(_, marks)| marks.intersects(Marks::NAMED | Marks::DOC)) {
+        for ((at, item), &marks) in
+            summary.numbered().zip(&state.marks).filter(|(_, marks)| marks.intersects(Marks::NAMED | Marks::DOC))
+        {
             let why = match marks {
                 _ if marks.contains(Marks::RAN) => Why::Ran,
                 _ if marks.contains(Marks::DEEP) => Why::Consumed(self.readers[&At(module, at)]),
@@ -118,10 +120,12 @@ impl<'s> Run<'_, 's> {
             return if copies_variable || installed { Timing::InModule } else { Timing::Never };
         }
         let code = item.header.get();
-        let reads_environment = [Sym::known("environ"), Sym::known("getenv")].iter().any(|name| code.attributes.contains(name));
+        let reads_environment =
+            [Sym::known("environ"), Sym::known("getenv")].iter().any(|name| code.attributes.contains(name));
         let mut timing = if reads_environment { Timing::InProcess } else { Timing::Never };
         for mention in code.mentions.iter().filter(|mention| mention.depth == 0) {
-            let rebound = matches!(mention.root, Root::Global(name) if self.world.summary(at.0).binders(name).nth(1).is_some());
+            let rebound =
+                matches!(mention.root, Root::Global(name) if self.world.summary(at.0).binders(name).nth(1).is_some());
             for (target, path) in self.world.resolve(at.0, mention) {
                 let this = match target {
                     Target::Variable(home) if home != at.0 => Timing::InProcess,
@@ -150,7 +154,12 @@ fn item_entries<'s>(item: &'s Item, marks: Marks, why: Why<'s>, entries: &mut Ve
         }
         Kind::Function(function) => {
             let held = [(Marks::WHOLE, function.unit), (Marks::SIGNATURE, function.signature)];
-            add(unit, None, held.into_iter().filter(|(mark, _)| marks.contains(*mark)).map(|(_, hash)| hash).fold(item.hash, mix), why);
+            add(
+                unit,
+                None,
+                held.into_iter().filter(|(mark, _)| marks.contains(*mark)).map(|(_, hash)| hash).fold(item.hash, mix),
+                why,
+            );
             function.doc
         }
         Kind::Class(class) => {
@@ -169,7 +178,8 @@ fn item_entries<'s>(item: &'s Item, marks: Marks, why: Why<'s>, entries: &mut Ve
 
 /// The order of a class's members, where it shows: when they are listed, or an attribute takes a method's name.
 fn member_order(summary: &Summary, class: u32, listed: bool) -> Option<Entry<'_>> {
-    let attributes: Vec<Sym> = summary.members(class).filter(|(_, it)| !it.is_definition()).flat_map(|(_, it)| it.binds.clone()).collect();
+    let attributes: Vec<Sym> =
+        summary.members(class).filter(|(_, it)| !it.is_definition()).flat_map(|(_, it)| it.binds.clone()).collect();
     let shared = |name: &Sym| summary.members(class).any(|(_, it)| it.is_definition() && it.binds.contains(name));
     let clashes: Vec<Sym> = if listed { Vec::new() } else { attributes.into_iter().filter(shared).collect() };
     let members = summary.members(class).filter(|(_, it)| listed || it.binds.iter().any(|name| clashes.contains(name)));

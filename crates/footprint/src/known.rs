@@ -24,8 +24,14 @@ const EFFECT_FREE: [(&str, &str); 33] = [
     ("decimal", "Decimal"),
     ("enum", "*"),
     ("fractions", "Fraction"),
-    ("functools", "cache cached_property lru_cache partial partialmethod singledispatch singledispatchmethod total_ordering update_wrapper wraps cmp_to_key"),
-    ("inspect", "cleandoc getdoc getfullargspec isclass iscoroutinefunction isfunction isgeneratorfunction ismethod signature"),
+    (
+        "functools",
+        "cache cached_property lru_cache partial partialmethod singledispatch singledispatchmethod total_ordering update_wrapper wraps cmp_to_key",
+    ),
+    (
+        "inspect",
+        "cleandoc getdoc getfullargspec isclass iscoroutinefunction isfunction isgeneratorfunction ismethod signature",
+    ),
     ("itertools", "chain combinations count cycle from_iterable permutations product repeat"),
     ("logging", "getLogger"),
     ("math", "*"),
@@ -57,8 +63,20 @@ const PLAIN_BASES: [&str; 5] = ["builtins", "abc", "typing", "typing_extensions"
 
 /// Packages that take docstrings as grammars, prompts or tests.
 const READ_DOCSTRINGS: [&str; 14] = [
-    "ply", "sly", "langchain_core", "llama_index", "dspy", "pydantic_ai", "smolagents", "instructor", "outlines",
-    "magentic", "marvin", "crewai", "agents", "fastmcp",
+    "ply",
+    "sly",
+    "langchain_core",
+    "llama_index",
+    "dspy",
+    "pydantic_ai",
+    "smolagents",
+    "instructor",
+    "outlines",
+    "magentic",
+    "marvin",
+    "crewai",
+    "agents",
+    "fastmcp",
 ];
 
 const COMPILERS: [&str; 6] = ["numba", "torch", "jax", "triton", "tensorflow", "taichi"];

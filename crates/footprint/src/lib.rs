@@ -60,6 +60,8 @@ pub struct Observed<'s> {
     /// Units whose code was read, each with the package that read it.
     pub read: Vec<(&'s str, &'s str)>,
     pub inspected: Vec<&'s str>,
+    /// Units and statements edited since the run. What they call now was never observed, so all that they reach counts.
+    pub changed: Vec<&'s str>,
 }
 
 #[derive(Debug, Default)]

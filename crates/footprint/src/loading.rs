@@ -23,7 +23,8 @@ impl<'s> Run<'_, 's> {
         let summary = self.world.summary(module);
         let items = summary.items.len();
         self.loaded.resize_with(self.world.modules.len(), || None);
-        self.loaded[module] = Some(Loaded { marks: vec![Marks::empty(); items], clock: vec![0; items], ..Loaded::default() });
+        self.loaded[module] =
+            Some(Loaded { marks: vec![Marks::empty(); items], clock: vec![0; items], ..Loaded::default() });
         self.order.push(module);
         if let Err(raw) = self.world.parsed(module) {
             self.state(module).extra.push(Entry { unit: MODULE, name: None, hash: raw, why: Why::Whole });
@@ -46,7 +47,8 @@ impl<'s> Run<'_, 's> {
             _ if item.header.is_empty() => true,
             _ => {
                 self.effect(at);
-                item.unbound.iter().all(|&name| self.is_bound(at.0, name)) && self.finds_its_names(at.0, item.header.get())
+                item.unbound.iter().all(|&name| self.is_bound(at.0, name))
+                    && self.finds_its_names(at.0, item.header.get())
             }
         };
         let caught = item.guard.is_some_and(|guard| matches!(summary.item(guard).kind, Kind::Guard { catches: true }));
@@ -75,7 +77,7 @@ impl<'s> Run<'_, 's> {
             None => true,
             Some("*") => {
                 let listed = &self.world.summary(from).exports.listed;
-                listed.iter().fold(true, |all, &name| self.member(from, name) && all)
+                listed.iter().filter(|&&name| !self.member(from, name)).count() == 0
             }
             Some(member) => {
                 let found = self.member(from, Sym::of(member));
@@ -97,7 +99,8 @@ impl<'s> Run<'_, 's> {
     fn is_bound(&mut self, module: ModuleId, name: Sym) -> bool {
         let (summary, cursor) = (self.world.summary(module), self.state(module).cursor);
         summary.binders(name).any(|at| at < cursor && self.world.is_live(module, summary.item(at)))
-            || summary.stars.first().is_some_and(|&star| star < cursor) && self.world.binding(module, name).import.is_some_and(|at| at < cursor)
+            || summary.stars.first().is_some_and(|&star| star < cursor)
+                && self.world.binding(module, name).import.is_some_and(|at| at < cursor)
     }
 
     /// Whether the functions of this module that a statement calls are defined by then, with all that they name.

@@ -38,7 +38,10 @@ pub(crate) struct Link {
 pub(crate) enum End {
     Module(ModuleId),
     /// Not first-party source: standard, installed, native or missing. The name is as `Footprint::imports` has it.
-    Outside { name: String, standard: bool },
+    Outside {
+        name: String,
+        standard: bool,
+    },
 }
 
 /// Answers that hold for every run with one search path. They are worked out once, when first needed.
@@ -59,7 +62,11 @@ pub struct World<'s> {
 
 impl<'s> World<'s> {
     /// `named` pairs module names with files, for those that the search path does not explain.
-    pub fn new(sources: &'s dyn Sources, search: &'s [String], named: impl IntoIterator<Item = (&'s str, &'s str)>) -> Self {
+    pub fn new(
+        sources: &'s dyn Sources,
+        search: &'s [String],
+        named: impl IntoIterator<Item = (&'s str, &'s str)>,
+    ) -> Self {
         Self {
             sources,
             search,
@@ -154,7 +161,10 @@ impl<'s> World<'s> {
                     chain.retain(|module| self.modules[*module].is_file);
                     let inside = package.filter(|_| import.level > 0 || !chain.is_empty());
                     let name = inside.and_then(|package| self.missing_name(package, part));
-                    return Link { chain, end: End::Outside { name: name.unwrap_or_else(|| import.module.clone()), standard } };
+                    return Link {
+                        chain,
+                        end: End::Outside { name: name.unwrap_or_else(|| import.module.clone()), standard },
+                    };
                 }
             }
         }

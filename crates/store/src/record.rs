@@ -157,6 +157,9 @@ pub struct Output {
     /// `None` where the content is not the run's alone, as with a log, or is too large to read.
     #[serde(skip_serializing_if = "is_default")]
     pub hash: Option<Hash>,
+    /// An earlier execution of the run wrote it, and this one read it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cache: bool,
     /// An artifact: declared, or a saved figure.
     #[serde(skip_serializing_if = "is_default")]
     pub declared: bool,

@@ -81,6 +81,18 @@ impl Store {
         }
     }
 
+    /// The readable records whose ids may start with `prefix`, without reading the others.
+    pub fn load_starting(&self, prefix: &str) -> Vec<Stored> {
+        let start: String =
+            prefix.chars().take_while(char::is_ascii_alphanumeric).take(100).collect::<String>().to_lowercase();
+        let may_match =
+            |path: &PathBuf| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(start.as_bytes()));
+        let paths = self.record_paths().unwrap_or_default().into_iter().filter(may_match);
+        let mut found: Vec<Stored> = paths.filter_map(|path| self.load_path(&path).ok()?).collect();
+        found.sort_unstable_by(|a, b| a.record.run.cmp(&b.record.run));
+        found
+    }
+
     /// Every readable record, by run id, and an error for each of the others.
     pub fn load_all(&self) -> (Vec<Stored>, Vec<StoreError>) {
         let paths = match self.record_paths() {

@@ -37,9 +37,16 @@ impl Run<'_, '_> {
         let name = method.name();
         // `getattr(node, "_visit_" + kind)`, with the name built somewhere else.
         let mut prefixes = name.match_indices('_').filter(|(at, _)| *at > 1).map(|(at, _)| Sym::of(&name[..=at]));
-        let mangled = || Sym::of(&format!("_{}", method.label.rsplit('.').take(2).collect::<Vec<_>>().into_iter().rev().collect::<String>()));
+        let mangled = || {
+            Sym::of(&format!(
+                "_{}",
+                method.label.rsplit('.').take(2).collect::<Vec<_>>().into_iter().rev().collect::<String>()
+            ))
+        };
         let is_known = |name: &Sym| self.attributes.contains(name) || self.words.contains(name);
-        is_known(&method.binds[0]) || prefixes.any(|prefix| self.words.contains(&prefix)) || name.starts_with("__") && is_known(&mangled())
+        is_known(&method.binds[0])
+            || prefixes.any(|prefix| self.words.contains(&prefix))
+            || name.starts_with("__") && is_known(&mangled())
     }
 
     fn every_name_counts(&mut self, class: At) -> bool {
@@ -48,8 +55,10 @@ impl Run<'_, '_> {
         }
         // A library calls private hooks of classes that it decorated.
         let header = self.world.item(class).header.get();
-        let decorators = header.mentions.iter().filter(|it| matches!(it.usage, Use::Decorate | Use::Factory | Use::Metaclass));
-        let is_foreign = |target: &Target| matches!(target, Target::Variable(_) | Target::Outside { standard: false, .. });
+        let decorators =
+            header.mentions.iter().filter(|it| matches!(it.usage, Use::Decorate | Use::Factory | Use::Metaclass));
+        let is_foreign =
+            |target: &Target| matches!(target, Target::Variable(_) | Target::Outside { standard: false, .. });
         decorators.into_iter().any(|it| self.world.resolve(class.0, it).iter().any(|(target, _)| is_foreign(target)))
     }
 
@@ -57,7 +66,9 @@ impl Run<'_, '_> {
     fn spread_reflection(&mut self) {
         for class in self.classes.clone() {
             let (lineage, others) = self.world.lineage(class);
-            if !others.iter().all(is_plain) || lineage.iter().any(|&ancestor| self.marks(ancestor).contains(Marks::REFLECTED)) {
+            if !others.iter().all(is_plain)
+                || lineage.iter().any(|&ancestor| self.marks(ancestor).contains(Marks::REFLECTED))
+            {
                 lineage.iter().for_each(|&ancestor| _ = self.mark(ancestor, Marks::HOOKED));
             }
         }

@@ -24,8 +24,10 @@ impl<'s> Run<'_, 's> {
     /// A library's cache may outlive the process. The standard library's never does.
     fn has_lasting_cache(&mut self, at: At) -> bool {
         let item = self.world.item(at);
-        let mut decorators = item.header.get().mentions.iter().filter(|it| matches!(it.usage, Use::Decorate | Use::Factory));
-        let is_foreign = |target: &Target| matches!(target, Target::Variable(_) | Target::Outside { standard: false, .. });
+        let mut decorators =
+            item.header.get().mentions.iter().filter(|it| matches!(it.usage, Use::Decorate | Use::Factory));
+        let is_foreign =
+            |target: &Target| matches!(target, Target::Variable(_) | Target::Outside { standard: false, .. });
         item.function().is_some_and(|function| function.cached)
             && item.parent.is_none()
             && decorators.any(|it| self.world.resolve(at.0, it).iter().any(|(target, _)| is_foreign(target)))

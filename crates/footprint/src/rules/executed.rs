@@ -43,5 +43,10 @@ impl Run<'_, '_> {
             }
             self.name_with_its_binding(at);
         }
+        for (at, item) in self.world.summary(module).numbered().filter(|_| !file.changed.is_empty()) {
+            if file.changed.contains(&&*item.label) && self.world.is_live(module, item) {
+                self.name(At(module, at), Some(""));
+            }
+        }
     }
 }

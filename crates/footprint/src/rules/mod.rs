@@ -29,7 +29,11 @@ impl Run<'_, '_> {
             self.subclasses();
             self.private_methods();
             self.consumed_methods();
-            if self.pending.is_empty() && entered == self.order.len() && self.progress() == before && !self.unnamed_definitions() {
+            if self.pending.is_empty()
+                && entered == self.order.len()
+                && self.progress() == before
+                && !self.unnamed_definitions()
+            {
                 return;
             }
         }

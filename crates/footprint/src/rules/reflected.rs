@@ -45,7 +45,8 @@ impl<'s> Run<'_, 's> {
         self.flags |= flags;
         self.builds_names |= flags.contains(Flags::REFLECTS | Flags::BUILDS_STRINGS);
         self.reflects_any_module |= flags.contains(Flags::ANY_MODULE | Flags::REFLECTS);
-        self.result.imports_dynamically |= flags.contains(Flags::ANY_MODULE) || code.attributes.contains(&Sym::known("import_module"));
+        self.result.imports_dynamically |=
+            flags.contains(Flags::ANY_MODULE) || code.attributes.contains(&Sym::known("import_module"));
         if flags.contains(Flags::OWN_MODULE) {
             self.reflect_module(module);
         }
@@ -106,7 +107,8 @@ impl<'s> Run<'_, 's> {
 
     /// Docstrings and signatures read from objects that could be any in the footprint. Whether that added code.
     pub fn unnamed_definitions(&mut self) -> bool {
-        let mentions = |names: &[Sym]| names.iter().any(|name| self.attributes.contains(name) || self.words.contains(name));
+        let mentions =
+            |names: &[Sym]| names.iter().any(|name| self.attributes.contains(name) || self.words.contains(name));
         let signatures = mentions(&known::SIGNATURE_ATTRIBUTES);
         let docs = self.flags.contains(Flags::ANY_DOC)
             || mentions(&known::DOC_ATTRIBUTES)

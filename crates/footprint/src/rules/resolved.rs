@@ -32,7 +32,10 @@ impl<'s> Run<'_, 's> {
             Kind::Import(_) => item.binds.iter().for_each(|&name| _ = self.demand(at.0, name, None)),
             // Which branch is taken turns on whether anything in the body raises.
             Kind::Guard { catches: true } => {
-                let inside = summary.numbered().skip(at.1 as usize).filter(|(_, it)| it.guard == Some(at.1) && !it.is_definition());
+                let inside = summary
+                    .numbered()
+                    .skip(at.1 as usize)
+                    .filter(|(_, it)| it.guard == Some(at.1) && !it.is_definition());
                 inside.for_each(|(inner, _)| self.name(At(at.0, inner), None));
             }
             Kind::Guard { .. } | Kind::Statement { .. } => {}
@@ -125,7 +128,14 @@ impl<'s> Run<'_, 's> {
         }
     }
 
-    fn through_import(&mut self, module: ModuleId, import: &'s Import, path: &[Sym], usage: Use, reader: Option<&'s str>) {
+    fn through_import(
+        &mut self,
+        module: ModuleId,
+        import: &'s Import,
+        path: &[Sym],
+        usage: Use,
+        reader: Option<&'s str>,
+    ) {
         let link = self.world.link(module, import);
         let from = match link.end {
             _ if import.binds_top => link.chain.first().copied(),
@@ -145,9 +155,15 @@ impl<'s> Run<'_, 's> {
             (Target::Module(module), [DOC, ..]) => self.state(module).doc = true,
             (Target::Module(module), [name, rest @ ..]) => {
                 let binding = self.demand(module, *name, reader);
-                let submodule = self.world.submodule(module, *name).filter(|_| binding.targets.is_empty() || !rest.is_empty());
+                let submodule =
+                    self.world.submodule(module, *name).filter(|_| binding.targets.is_empty() || !rest.is_empty());
                 let submodule = submodule.map(Target::Module);
-                binding.targets.iter().copied().chain(submodule).for_each(|target| self.reach(target, rest, usage, reader));
+                binding
+                    .targets
+                    .iter()
+                    .copied()
+                    .chain(submodule)
+                    .for_each(|target| self.reach(target, rest, usage, reader));
             }
             (Target::Outside { .. }, _) => {}
             _ => self.reflection_on(target, path, usage),

@@ -82,12 +82,21 @@ impl<'a> Builder<'a, '_> {
     }
 
     /// An item that binds nothing yet, with the header that `read` reads.
-    fn draft(&self, place: Place, at: TextSize, encoded: Encoder, read: impl FnOnce(&mut Reader<'a, '_>)) -> (Item, Vec<&'a str>) {
+    fn draft(
+        &self,
+        place: Place,
+        at: TextSize,
+        encoded: Encoder,
+        read: impl FnOnce(&mut Reader<'a, '_>),
+    ) -> (Item, Vec<&'a str>) {
         let mut reader = self.reader(place);
         read(&mut reader);
         let provided = |name: &str| {
             let in_class = place.parent.is_some() && self.class_names.contains(&Sym::of(name));
-            in_class || self.bound.contains(&Sym::of(name)) || is_python_builtin(name, NEWEST_PYTHON, true) || python_magic_globals(NEWEST_PYTHON).any(|magic| magic == name)
+            in_class
+                || self.bound.contains(&Sym::of(name))
+                || is_python_builtin(name, NEWEST_PYTHON, true)
+                || python_magic_globals(NEWEST_PYTHON).any(|magic| magic == name)
         };
         let unbound = reader.read_now.iter().filter(|name| !provided(name)).map(|name| Sym::of(name)).collect();
         let amended = std::mem::take(&mut reader.amended);
@@ -140,7 +149,8 @@ impl<'a> Builder<'a, '_> {
             header.tag(function.is_async.into()).parameters(&function.parameters);
         }
         let speaks_of_caching = |expr: &Expr| {
-            let name = last_name(expr.as_call_expr().map_or(expr, |call| &call.func)).unwrap_or_default().to_lowercase();
+            let name =
+                last_name(expr.as_call_expr().map_or(expr, |call| &call.func)).unwrap_or_default().to_lowercase();
             name.contains("cach") || name.contains("memo")
         };
         let kind = Kind::Function(Function {
@@ -181,7 +191,8 @@ impl<'a> Builder<'a, '_> {
             // What it resolves to is hashed later, so that a new route to the same object is no change.
             let (item, _) = self.draft(place, stmt.start(), self.encoder(), |_| {});
             let label = if name == "*" { format!("from {} import *", import.module) } else { name.to_owned() };
-            let at = self.push(Item { label, kind: Kind::Import(Box::new(import)), ..item }, (name != "*").then_some(name));
+            let at =
+                self.push(Item { label, kind: Kind::Import(Box::new(import)), ..item }, (name != "*").then_some(name));
             if name == "*" {
                 self.summary.stars.push(at);
             }
@@ -191,7 +202,12 @@ impl<'a> Builder<'a, '_> {
     fn statement(&mut self, stmt: &'a Stmt, place: Place) {
         let locals = Locals::of(None, std::slice::from_ref(stmt));
         let imported = |name: &str| locals.imports.iter().any(|(bound, _)| *bound == name);
-        let mut names: Vec<&str> = locals.names.iter().filter(|(name, kind)| **kind != Local::Defined && !imported(name)).map(|(name, _)| *name).collect();
+        let mut names: Vec<&str> = locals
+            .names
+            .iter()
+            .filter(|(name, kind)| **kind != Local::Defined && !imported(name))
+            .map(|(name, _)| *name)
+            .collect();
         let mut encoded = self.encoder();
         encoded.scope_stmt(stmt);
         let (mut item, amended) = self.draft(place, stmt.start(), encoded, |reader| reader.visit_stmt(stmt));
@@ -268,7 +284,11 @@ impl<'a> Builder<'a, '_> {
     }
 
     fn is_never_true(&self, test: &Expr) -> bool {
-        let assigned = self.summary.items.iter().any(|item| item.label == "TYPE_CHECKING" && matches!(item.kind, Kind::Statement { .. }));
+        let assigned = self
+            .summary
+            .items
+            .iter()
+            .any(|item| item.label == "TYPE_CHECKING" && matches!(item.kind, Kind::Statement { .. }));
         last_name(test) == Some("TYPE_CHECKING") && (!assigned || self.source.contains("TYPE_CHECKING = False"))
             || test.as_boolean_literal_expr().is_some_and(|it| !it.value)
     }
@@ -284,7 +304,8 @@ impl<'a> Builder<'a, '_> {
         });
         let guard = self.push(Item { label: "try ...".into(), kind: Kind::Guard { catches: true }, ..item }, []);
         self.bound.extend(handlers().filter_map(|handler| handler.name.as_deref().map(Sym::of)));
-        let bodies = [&it.body].into_iter().chain(handlers().map(|handler| &handler.body)).chain([&it.orelse, &it.finalbody]);
+        let bodies =
+            [&it.body].into_iter().chain(handlers().map(|handler| &handler.body)).chain([&it.orelse, &it.finalbody]);
         for (number, body) in (0..).zip(bodies) {
             self.block(body, self.under(guard, number, place));
         }
@@ -293,7 +314,9 @@ impl<'a> Builder<'a, '_> {
 
 fn is_main_test(test: &Expr) -> bool {
     let Expr::Compare(it) = test else { return false };
-    let matches = |name: &Expr, text: &Expr| name.as_name_expr().is_some_and(|name| name.id == "__name__") && literal(text) == Some("__main__");
+    let matches = |name: &Expr, text: &Expr| {
+        name.as_name_expr().is_some_and(|name| name.id == "__name__") && literal(text) == Some("__main__")
+    };
     matches!(*it.ops, [CmpOp::Eq]) && (matches(&it.left, &it.comparators[0]) || matches(&it.comparators[0], &it.left))
 }
 

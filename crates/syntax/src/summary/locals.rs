@@ -106,7 +106,8 @@ pub fn root_name(expr: &Expr) -> Option<&str> {
 }
 
 fn is_fresh(value: &Expr) -> bool {
-    const MAKERS: [&str; 9] = ["dict", "list", "set", "sorted", "OrderedDict", "defaultdict", "deque", "Counter", "__new__"];
+    const MAKERS: [&str; 9] =
+        ["dict", "list", "set", "sorted", "OrderedDict", "defaultdict", "deque", "Counter", "__new__"];
     match value {
         Expr::Call(call) => match &*call.func {
             Expr::Call(inner) => last_name(&inner.func) == Some("wraps"),
@@ -124,12 +125,21 @@ pub fn imports(stmt: &Stmt) -> Vec<(&str, Import)> {
     }
     match stmt {
         Stmt::Import(it) => {
-            let import = |alias: &Alias| Import { module: alias.name.to_string(), binds_top: alias.asname.is_none(), ..Import::default() };
+            let import = |alias: &Alias| Import {
+                module: alias.name.to_string(),
+                binds_top: alias.asname.is_none(),
+                ..Import::default()
+            };
             it.names.iter().map(|alias| (bound(alias), import(alias))).collect()
         }
         Stmt::ImportFrom(it) => {
             let module = it.module.as_deref().unwrap_or_default();
-            let import = |alias: &Alias| Import { level: it.level, module: module.into(), member: Some(alias.name.to_string()), binds_top: false };
+            let import = |alias: &Alias| Import {
+                level: it.level,
+                module: module.into(),
+                member: Some(alias.name.to_string()),
+                binds_top: false,
+            };
             it.names.iter().map(|alias| (bound(alias), import(alias))).collect()
         }
         _ => Vec::new(),

@@ -2,8 +2,8 @@
 
 use ruff_python_ast::visitor::{Visitor, walk_expr, walk_stmt};
 use ruff_python_ast::{
-    BytesLiteral, Comprehension, Decorator, Expr, ExprCall, ExprContext, InterpolatedStringElement,
-    Parameters, Stmt, StmtClassDef, StmtFunctionDef, StringLiteral,
+    BytesLiteral, Comprehension, Decorator, Expr, ExprCall, ExprContext, InterpolatedStringElement, Parameters, Stmt,
+    StmtClassDef, StmtFunctionDef, StringLiteral,
 };
 use smallvec::SmallVec;
 
@@ -11,7 +11,8 @@ use super::locals::{Local, Locals, is_doc, last_name, root_name};
 use super::{Acts, Code, Flags, Mention, Root, Sym, Use, is_reading_method, words};
 
 /// Methods that change only the list, dict or set that they are called on.
-const AMENDING: [&str; 10] = ["add", "append", "discard", "extend", "insert", "pop", "remove", "setdefault", "sort", "update"];
+const AMENDING: [&str; 10] =
+    ["add", "append", "discard", "extend", "insert", "pop", "remove", "setdefault", "sort", "update"];
 
 struct Scope<'a> {
     locals: Locals<'a>,
@@ -143,7 +144,8 @@ impl<'a, 'm> Reader<'a, 'm> {
 
     /// The scope that binds `name`, and how. `None` for a global.
     fn lookup(&self, name: &str) -> Option<(usize, Local)> {
-        let mut found = self.scopes.iter().enumerate().rev().filter_map(|(at, scope)| Some((at, *scope.locals.names.get(name)?)));
+        let mut found =
+            self.scopes.iter().enumerate().rev().filter_map(|(at, scope)| Some((at, *scope.locals.names.get(name)?)));
         found.find(|(_, kind)| *kind != Local::Nonlocal).filter(|(_, kind)| *kind != Local::Global)
     }
 
@@ -177,8 +179,13 @@ impl<'a, 'm> Reader<'a, 'm> {
                     [Root::Global(Sym::of(&name.id))].into_iter().collect()
                 }
             },
-            Expr::Call(call) if self.is_builtin(&call.func, &["super"]) && self.in_class.is_some() => [Root::Super].into_iter().collect(),
-            Expr::Call(call) if self.is_builtin(&call.func, &["type"]) && matches!(&*call.arguments.args, [only] if own(self, only)) => {
+            Expr::Call(call) if self.is_builtin(&call.func, &["super"]) && self.in_class.is_some() => {
+                [Root::Super].into_iter().collect()
+            }
+            Expr::Call(call)
+                if self.is_builtin(&call.func, &["type"])
+                    && matches!(&*call.arguments.args, [only] if own(self, only)) =>
+            {
                 [Root::Own].into_iter().collect()
             }
             _ => {
@@ -204,7 +211,12 @@ impl<'a, 'm> Reader<'a, 'm> {
         let roots = self.roots(base);
         let (kept, usage) = self.special_attributes(base, &names, !roots.is_empty(), usage);
         let path: SmallVec<[Sym; 4]> = names[..kept].iter().map(|name| Sym::of(name)).collect();
-        self.code.mentions.extend(roots.iter().map(|&root| Mention { root, path: path.clone(), usage, depth: self.depth }));
+        self.code.mentions.extend(roots.iter().map(|&root| Mention {
+            root,
+            path: path.clone(),
+            usage,
+            depth: self.depth,
+        }));
         !roots.is_empty()
     }
 
@@ -218,7 +230,8 @@ impl<'a, 'm> Reader<'a, 'm> {
     fn unnamed_call(&mut self, callee: &'a Expr) {
         match callee {
             Expr::Attribute(it) if is_reading_method(Sym::of(&it.attr)) => {}
-            Expr::Attribute(it) if self.local(&it.value) == Some(Local::Fresh) && AMENDING.contains(&it.attr.as_str()) => {}
+            Expr::Attribute(it)
+                if self.local(&it.value) == Some(Local::Fresh) && AMENDING.contains(&it.attr.as_str()) => {}
             _ if self.local(callee) == Some(Local::Defined) && self.depth == 0 => self.act(Acts::CALLS_NESTED),
             _ => self.act(Acts::EFFECT),
         }
@@ -277,7 +290,9 @@ impl<'a, 'm> Reader<'a, 'm> {
 
     /// `owner` may be changed. That lasts if it is a global, a class or a variable of an enclosing function.
     fn may_keep_state(&mut self, owner: &Expr) {
-        if root_name(owner).is_some_and(|root| root == "cls" || self.lookup(root).is_none_or(|(at, _)| self.scopes[at].depth < self.depth)) {
+        if root_name(owner).is_some_and(|root| {
+            root == "cls" || self.lookup(root).is_none_or(|(at, _)| self.scopes[at].depth < self.depth)
+        }) {
             self.code.flags |= Flags::KEEPS_STATE;
         }
     }
@@ -298,7 +313,9 @@ impl<'a, 'm> Reader<'a, 'm> {
 
     fn tested(&mut self, expr: &'a Expr) {
         match expr {
-            Expr::Name(_) | Expr::Attribute(_) => self.with_idle_doc(true, |reader| _ = reader.used(expr, None, Use::Test)),
+            Expr::Name(_) | Expr::Attribute(_) => {
+                self.with_idle_doc(true, |reader| _ = reader.used(expr, None, Use::Test))
+            }
             Expr::UnaryOp(it) => self.tested(&it.operand),
             Expr::BoolOp(it) => it.values.iter().for_each(|value| self.tested(value)),
             _ => self.visit_expr(expr),
@@ -319,7 +336,9 @@ impl<'a, 'm> Reader<'a, 'm> {
             let scope = self.scopes.last().map_or(self.module, |scope| &scope.locals);
             is_doc(target) || target.as_name_expr().is_some_and(|name| scope.become_docs.contains(&*name.id))
         };
-        self.with_idle_doc(targets.iter().all(becomes_doc), |reader| value.into_iter().for_each(|value| reader.visit_expr(value)));
+        self.with_idle_doc(targets.iter().all(becomes_doc), |reader| {
+            value.into_iter().for_each(|value| reader.visit_expr(value))
+        });
         targets.iter().for_each(|target| self.visit_expr(target));
     }
 
@@ -340,14 +359,20 @@ impl<'a> Visitor<'a> for Reader<'a, '_> {
                 if !function.decorator_list.is_empty() {
                     self.annotations(function);
                 }
-                self.nested(Locals::of(Some(&function.parameters), &function.body), |reader| reader.visit_body(&function.body));
+                self.nested(Locals::of(Some(&function.parameters), &function.body), |reader| {
+                    reader.visit_body(&function.body)
+                });
             }
             Stmt::ClassDef(class) => {
                 self.class_header(class);
                 // Its names hide nothing from its methods, so all count as those of the scopes around it.
                 self.scoped(Locals::imported_by(&class.body), |reader| {
                     reader.visit_body(&class.body);
-                    class.body.iter().filter_map(Stmt::as_ann_assign_stmt).for_each(|field| reader.visit_expr(&field.annotation));
+                    class
+                        .body
+                        .iter()
+                        .filter_map(Stmt::as_ann_assign_stmt)
+                        .for_each(|field| reader.visit_expr(&field.annotation));
                 });
             }
             Stmt::Import(_) | Stmt::ImportFrom(_) => self.act(Acts::EFFECT),
@@ -384,10 +409,16 @@ impl<'a> Visitor<'a> for Reader<'a, '_> {
                 walk_stmt(self, stmt);
             }
             Stmt::Return(it) => {
-                let nested = it.value.as_deref().is_some_and(|value| value.is_lambda_expr() || self.local(value) == Some(Local::Defined));
+                let nested = it
+                    .value
+                    .as_deref()
+                    .is_some_and(|value| value.is_lambda_expr() || self.local(value) == Some(Local::Defined));
                 self.returns_other |= self.depth == 0 && !nested;
                 walk_stmt(self, stmt);
-                let plain = it.value.as_deref().is_some_and(|value| matches!(value, Expr::Name(_) | Expr::Subscript(_) | Expr::Call(_)));
+                let plain = it
+                    .value
+                    .as_deref()
+                    .is_some_and(|value| matches!(value, Expr::Name(_) | Expr::Subscript(_) | Expr::Call(_)));
                 if plain && self.code.flags.contains(Flags::ANY_MODULE) {
                     self.code.flags |= Flags::RETURNS_MODULE;
                 }

@@ -138,7 +138,8 @@ impl Summary {
     /// The definitions that make up a unit.
     pub fn definitions(&self, unit: &str) -> SmallVec<[u32; 2]> {
         let outermost = self.binders(Sym::of(unit.split('.').next().unwrap_or(unit)));
-        let spans = outermost.map(|at| at..if let Kind::Class(class) = &self.item(at).kind { class.end } else { at + 1 });
+        let spans =
+            outermost.map(|at| at..if let Kind::Class(class) = &self.item(at).kind { class.end } else { at + 1 });
         spans.flatten().filter(|&at| self.item(at).is_definition() && self.item(at).label == unit).collect()
     }
 
@@ -146,7 +147,8 @@ impl Summary {
     /// `Ok(None)` is code that is part of a module- or class-level statement.
     pub fn unit_of(&self, qualified: &str, line: u32) -> Result<Option<&str>, Unplaced> {
         let outer = qualified.split(".<locals>").next().unwrap_or(qualified);
-        let spans = |item: &&Item| item.function().is_some_and(|function| (item.line..=function.last_line).contains(&line));
+        let spans =
+            |item: &&Item| item.function().is_some_and(|function| (item.line..=function.last_line).contains(&line));
         let named = self.definitions(outer);
         let by_name = named.iter().map(|&at| self.item(at));
         // A lambda among a function's defaults has no name of that function's, but it has its lines.

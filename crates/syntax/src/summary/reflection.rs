@@ -9,11 +9,14 @@ use super::{Acts, Flags, Import, Mention, Root, Use};
 
 /// Callables that show a docstring to people, or store it as one.
 pub fn shows_help(name: &str) -> bool {
-    ["ArgumentParser", "OptionParser", "add_argument", "add_parser", "command", "group", "Typer", "print", "property"].contains(&name)
+    ["ArgumentParser", "OptionParser", "add_argument", "add_parser", "command", "group", "Typer", "print", "property"]
+        .contains(&name)
 }
 
 fn is_sys_modules(expr: &Expr) -> bool {
-    expr.as_attribute_expr().is_some_and(|it| it.attr.as_str() == "modules" && last_name(&it.value).is_some_and(|name| name.ends_with("sys")))
+    expr.as_attribute_expr().is_some_and(|it| {
+        it.attr.as_str() == "modules" && last_name(&it.value).is_some_and(|name| name.ends_with("sys"))
+    })
 }
 
 impl<'a> Reader<'a, '_> {
@@ -39,7 +42,9 @@ impl<'a> Reader<'a, '_> {
             _ if literal(key).is_none() => return false,
             Expr::Attribute(it) if it.attr.as_str() == "__dict__" => _ = self.used(&it.value, literal(key), Use::Read),
             // The key is a word, which is mention enough.
-            Expr::Attribute(it) if matches!(it.attr.as_str(), "f_globals" | "__globals__") => self.visit_expr(&it.value),
+            Expr::Attribute(it) if matches!(it.attr.as_str(), "f_globals" | "__globals__") => {
+                self.visit_expr(&it.value)
+            }
             Expr::Call(call) if self.is_builtin(&call.func, &["globals", "locals"]) => {}
             _ => return false,
         }
@@ -54,7 +59,12 @@ impl<'a> Reader<'a, '_> {
                 for binds_top in [true, false] {
                     let root = Root::Imported(self.code.imports.len() as u32);
                     self.code.imports.push(Import { module: module.into(), binds_top, ..Import::default() });
-                    self.code.mentions.push(Mention { root, path: Default::default(), usage: Use::Read, depth: self.depth });
+                    self.code.mentions.push(Mention {
+                        root,
+                        path: Default::default(),
+                        usage: Use::Read,
+                        depth: self.depth,
+                    });
                 }
             }
             None if self.is_builtin(name, &["__name__"]) => self.code.flags |= Flags::OWN_MODULE,
@@ -76,7 +86,9 @@ impl<'a> Reader<'a, '_> {
             (_, [owner, name, rest @ ..]) if builtin(&["setattr", "delattr"]) => {
                 self.store_into(owner, literal(name));
                 self.visit_expr(name);
-                self.with_idle_doc(literal(name) == Some("__doc__"), |reader| rest.iter().for_each(|it| reader.visit_expr(it)));
+                self.with_idle_doc(literal(name) == Some("__doc__"), |reader| {
+                    rest.iter().for_each(|it| reader.visit_expr(it))
+                });
                 usize::MAX
             }
             (_, [owner]) if builtin(&["vars"]) => {
@@ -137,7 +149,11 @@ impl<'a> Reader<'a, '_> {
         let hints = ["cls", "klass", "kls", "class", "type", "base"];
         let likely = match last_name(expr) {
             Some("args" | "opts" | "options" | "cfg" | "config" | "other") => false,
-            Some(name) => name.len() <= 2 || hints.iter().any(|hint| name.contains(hint)) || self.local(expr) == Some(Local::First),
+            Some(name) => {
+                name.len() <= 2
+                    || hints.iter().any(|hint| name.contains(hint))
+                    || self.local(expr) == Some(Local::First)
+            }
             None => expr.as_call_expr().is_some_and(|call| last_name(&call.func) == Some("type")),
         };
         if likely { Flags::LISTS_CLASS } else { Flags::empty() }
@@ -151,12 +167,16 @@ impl<'a> Reader<'a, '_> {
                 "__doc__" if !named => self.code.flags |= Flags::ANY_DOC,
                 "__dict__" if at == 0 && self.is_instance(base) => {}
                 "__dict__" if named => {
-                    if usage == Use::Call && !names.last().is_some_and(|last| super::is_reading_method(super::Sym::of(last))) {
+                    if usage == Use::Call
+                        && !names.last().is_some_and(|last| super::is_reading_method(super::Sym::of(last)))
+                    {
                         self.act(Acts::EFFECT);
                     }
                     return (at, Use::Reflect);
                 }
-                "__dict__" if at > 0 && names[at - 1] == "__class__" => self.code.flags |= Flags::REFLECTS | Flags::LISTS_CLASS,
+                "__dict__" if at > 0 && names[at - 1] == "__class__" => {
+                    self.code.flags |= Flags::REFLECTS | Flags::LISTS_CLASS
+                }
                 "__dict__" => self.code.flags |= Flags::REFLECTS | self.may_be_class(base),
                 "__globals__" | "f_globals" => self.code.flags |= Flags::ANY_MODULE | Flags::REFLECTS,
                 "modules" if usage != Use::Test && last_name(base).is_some_and(|name| name.ends_with("sys")) => {

@@ -1,0 +1,139 @@
+//! First-party source for the footprint: from disk or from snapshots, summarised once for each text.
+
+use std::cell::RefCell;
+use std::fs;
+use std::sync::Arc;
+
+use elsa::FrozenMap;
+use rustc_hash::FxHashMap;
+use unstale_footprint::finder::{Folders, Listing};
+use unstale_store::{content, parallel};
+use unstale_syntax::summary::{self, Summary};
+use unstale_syntax::{Hash, SyntaxError};
+
+use crate::Project;
+
+pub const SNAPSHOTS: &str = "sources";
+
+/// A file's text as a process loaded it.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub raw: Hash,
+    pub text: Arc<[u8]>,
+}
+
+/// Summaries by raw hash. A process that records many runs keeps one.
+#[derive(Default)]
+pub struct Parsed(FrozenMap<Hash, Box<Result<Summary, SyntaxError>>>);
+
+pub struct Sources<'a> {
+    project: &'a Project,
+    parsed: &'a Parsed,
+    /// These take the place of what is on disk.
+    snapshots: FxHashMap<String, Snapshot>,
+    raws: RefCell<FxHashMap<String, Option<Hash>>>,
+    listings: FrozenMap<String, Box<Listing>>,
+}
+
+impl<'a> Sources<'a> {
+    pub fn new(project: &'a Project, parsed: &'a Parsed, snapshots: FxHashMap<String, Snapshot>) -> Self {
+        let raws = snapshots.iter().map(|(path, snapshot)| (path.clone(), Some(snapshot.raw))).collect();
+        Self { project, parsed, snapshots, raws: RefCell::new(raws), listings: FrozenMap::new() }
+    }
+
+    /// `None` for a file that is not there.
+    pub fn raw(&self, path: &str) -> Option<Hash> {
+        if let Some(&known) = self.raws.borrow().get(path) {
+            return known;
+        }
+        self.hash_all([path]);
+        self.raws.borrow()[path]
+    }
+
+    pub fn hash_all<'p>(&self, paths: impl IntoIterator<Item = &'p str>) {
+        let (mut raws, project) = (self.raws.borrow_mut(), self.project);
+        let mut new: Vec<&str> = paths.into_iter().filter(|path| !raws.contains_key(*path)).collect();
+        new.sort_unstable();
+        new.dedup();
+        let hashes =
+            parallel::map(&new, 64, |path| content::source(&project.store.cache, &project.paths.resolve(path)).ok());
+        raws.extend(new.into_iter().map(str::to_owned).zip(hashes));
+    }
+
+    /// Summarises these files on every core.
+    pub fn parse_all<'p>(&self, paths: impl IntoIterator<Item = &'p str>) {
+        let files = paths.into_iter().filter_map(|path| Some((path, self.raw(path)?)));
+        let new: Vec<(&str, Hash)> = files.filter(|(_, raw)| self.parsed.0.get(raw).is_none()).collect();
+        let (project, snapshots) = (self.project, &self.snapshots);
+        let summaries = parallel::map(&new, 8, |&(path, raw)| summarise(project, path, raw, snapshots.get(path)));
+        for (&(path, _), (raw, summary)) in new.iter().zip(summaries) {
+            self.raws.borrow_mut().insert(path.to_owned(), Some(raw));
+            self.parsed.0.insert(raw, Box::new(summary));
+        }
+    }
+
+    pub fn parse(&self, path: &str) -> Option<&'a Result<Summary, SyntaxError>> {
+        self.parse_all([path]);
+        self.parsed.0.get(&self.raw(path)?)
+    }
+}
+
+/// Also gives the hash of the text that it read, in case the file has changed since it was hashed.
+fn summarise(
+    project: &Project,
+    path: &str,
+    raw: Hash,
+    snapshot: Option<&Snapshot>,
+) -> (Hash, Result<Summary, SyntaxError>) {
+    let (cache, shelf) =
+        (&project.store.cache, format!("summaries-{}-{}", env!("CARGO_PKG_VERSION"), summary::VERSION));
+    if let Some(summary) = cache.get(&shelf, &raw.to_string()).and_then(|bytes| Summary::from_bytes(&bytes)) {
+        return (raw, Ok(summary));
+    }
+    let text =
+        snapshot.map_or_else(|| fs::read(project.paths.resolve(path)).unwrap_or_default().into(), |it| it.text.clone());
+    let (raw, summary) = (content::source_text(&text), Summary::of(&text));
+    if let Ok(summary) = &summary {
+        cache.put(&shelf, &raw.to_string(), &summary.to_bytes());
+    }
+    (raw, summary)
+}
+
+impl unstale_footprint::Sources for Sources<'_> {
+    fn summary(&self, path: &str) -> Result<&Summary, Hash> {
+        match self.parse(path) {
+            Some(Ok(summary)) => Ok(summary),
+            _ => Err(self.raw(path).unwrap_or_default()),
+        }
+    }
+}
+
+impl Folders for Sources<'_> {
+    fn listing(&self, folder: &str) -> &Listing {
+        self.listings.get(folder).unwrap_or_else(|| {
+            let mut listing = Listing::default();
+            for entry in fs::read_dir(self.project.paths.resolve(folder)).into_iter().flatten().flatten() {
+                let is_folder =
+                    entry.file_type().is_ok_and(|kind| kind.is_dir() || kind.is_symlink() && entry.path().is_dir());
+                listing.add(&entry.file_name().to_string_lossy(), is_folder);
+            }
+            self.listings.insert(folder.to_owned(), Box::new(listing))
+        })
+    }
+}
+
+/// The project's Python files, leaving out environments and what git ignores.
+pub fn python_files(project: &Project) -> Vec<String> {
+    let mut walk = ignore::WalkBuilder::new(project.root());
+    walk.require_git(false).parents(false).filter_entry(|entry| {
+        let marks_environment = |name| entry.path().join(name).exists();
+        !entry.file_type().is_some_and(|kind| kind.is_dir())
+            || entry.depth() == 0
+            || !(["pyvenv.cfg", "conda-meta"].into_iter().any(marks_environment)
+                || crate::origin::is_site_name(entry.file_name()))
+    });
+    let files = walk.build().flatten().filter(|entry| entry.path().extension().is_some_and(|end| end == "py"));
+    let mut files: Vec<String> = files.map(|entry| project.paths.portable(entry.path())).collect();
+    files.sort_unstable();
+    files
+}

@@ -4,7 +4,7 @@ mod code;
 pub mod command;
 pub mod config;
 mod error;
-mod files;
+pub mod files;
 pub mod forget;
 pub mod gate;
 pub mod import;

@@ -1,12 +1,14 @@
 //! Which run an included file came from.
 
+use std::cell::RefCell;
 use std::fs;
 use std::path::Path;
 
 use rustc_hash::FxHashMap;
+use unstale_engine::files::{self, Own};
 use unstale_engine::store::Stored;
 use unstale_engine::store::folder::{self, Pattern};
-use unstale_engine::store::record::Output;
+use unstale_engine::store::record::{Output, Tracking};
 use unstale_engine::{Hash, Project, paths};
 
 use crate::document::Inclusion;
@@ -36,18 +38,22 @@ pub enum Condition {
 }
 
 type Written<'a> = (&'a str, &'a Output);
+/// A path and a pattern.
+type Subject<'a> = (&'a str, Option<&'a str>);
 
 pub struct Outputs<'a> {
     project: &'a Project,
     by_path: FxHashMap<&'a str, Vec<Written<'a>>>,
     by_hash: FxHashMap<Hash, &'a str>,
     by_name: FxHashMap<&'a str, Written<'a>>,
+    /// One output may be a folder of many figures.
+    hashed: RefCell<FxHashMap<Subject<'a>, Option<Hash>>>,
 }
 
 impl<'a> Outputs<'a> {
     pub fn new(project: &'a Project, records: &'a [Stored]) -> Self {
-        let (by_path, by_hash, by_name) = Default::default();
-        let mut outputs = Self { project, by_path, by_hash, by_name };
+        let (by_path, by_hash, by_name, hashed) = Default::default();
+        let mut outputs = Self { project, by_path, by_hash, by_name, hashed };
         for Stored { record, .. } in records {
             for output in &record.outputs {
                 outputs.by_path.entry(&output.path).or_default().push((&record.run, output));
@@ -107,16 +113,11 @@ impl<'a> Outputs<'a> {
         self.by_path.get(file).cloned().into_iter().chain(holding).find(|found| !found.is_empty()).unwrap_or_default()
     }
 
-    fn is_intact(&self, output: &Output) -> bool {
-        let path = self.project.paths.resolve(&output.path);
-        let now = || match &output.pattern {
-            None => self.hash(&path),
-            Some(pattern) => {
-                let found = folder::walk(&path, &Pattern::new(pattern), true).ok()?;
-                folder::hash(&self.project.store.cache, &path, &found, |_| false).ok()
-            }
-        };
-        output.hash.is_none() || output.hash == now()
+    fn is_intact(&self, output: &'a Output) -> bool {
+        let (path, pattern) = (output.path.as_str(), output.pattern.as_deref());
+        let hash =
+            || files::hash(self.project, (path, pattern, Tracking::Content), &Own::default(), |_, _| None).ok()?;
+        output.hash.is_none() || output.hash == *self.hashed.borrow_mut().entry((path, pattern)).or_insert_with(hash)
     }
 
     fn hash(&self, path: &Path) -> Option<Hash> {

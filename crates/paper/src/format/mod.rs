@@ -50,7 +50,7 @@ impl Printed {
     pub fn new(value: &Value, format: Format, unit: Option<&str>) -> Option<Self> {
         let mut printed = Self::default();
         printed.value(value, format)?;
-        let has_unit = !format.bare && !matches!(format.style, Style::Percent(_)) && *value != Value::None;
+        let has_unit = !format.bare && !matches!(format.style, Style::Percent(_)) && !matches!(value, Value::None);
         match unit.filter(|unit| has_unit && !unit.is_empty()) {
             Some("%") => printed.0.push(Piece::Percent),
             Some(unit @ ("°" | "×")) => printed.text(unit),

@@ -35,6 +35,8 @@ struct Opening<'t> {
     attributes: Vec<(&'t str, &'t str)>,
     /// Zero if it does not end.
     length: usize,
+    /// It does not end, and what could not be read of it names a key.
+    is_broken_citation: bool,
 }
 
 impl Markdown<'_, '_> {
@@ -121,7 +123,8 @@ impl Markdown<'_, '_> {
         if let Some(url) = attribute("src").filter(|_| opening.name.eq_ignore_ascii_case("img")) {
             self.image(at, url);
         }
-        let (key, format) = (attribute(KEY)?.to_owned(), attribute(FORMAT).unwrap_or_default().to_owned());
+        let key = attribute(KEY).or(opening.is_broken_citation.then_some(""))?.to_owned();
+        let format = attribute(FORMAT).unwrap_or_default().to_owned();
         let spot = self.spot(at);
         let slot = self.slot(&opening, at).map_err(|message| self.scan.error(spot, message)).ok()?;
         self.scan.cite(Citation { spot, key, format, slot: Some(slot.clone()) });
@@ -159,7 +162,7 @@ impl<'t> Opening<'t> {
         let whole = &text[..text[1..].find('<').map_or(text.len(), |length| length + 1)];
         let split = |text: &'t str, end: &dyn Fn(char) -> bool| text.split_at(text.find(end).unwrap_or(text.len()));
         let (name, mut rest) = split(&whole[1..], &|c| !c.is_ascii_alphanumeric());
-        let mut opening = Self { name, attributes: Vec::new(), length: 0 };
+        let mut opening = Self { name, attributes: Vec::new(), length: 0, is_broken_citation: false };
         while !name.is_empty() && rest.starts_with(char::is_whitespace) {
             let (attribute, after) = split(rest.trim_start(), &|c| !c.is_ascii_alphanumeric() && !"-_:".contains(c));
             let assigned = after.trim_start().strip_prefix('=').map(str::trim_start);
@@ -174,6 +177,8 @@ impl<'t> Opening<'t> {
         }
         if rest.starts_with('>') {
             opening.length = whole.len() - rest.len() + 1;
+        } else {
+            opening.is_broken_citation = matches!(name, "span" | "div") && whole.contains(KEY);
         }
         opening
     }

@@ -139,6 +139,7 @@ fn markdown_citations() {
             ("`<span data-result=a></span>` <!-- <span data-result=b></span> --> \\<span data-result=c></span>", &[]),
             ("- x\n  ```\n  <span data-result=a></span>\n  ```\n\n<table><td><span data-result=b></span>", &["6 b"]),
             ("<div data-result=\"t\">\n\n| a |\n|---|\n\n</div>\n1 < 2 <span data-result=a></span>", &["1 t", "7 a"]),
+            ("<span class=\"x data-result=\"a\">1</span>", &["1 !"]),
             ("<span data-result=a>1 and <span data-result=b>2</span>", &["1 b", "1 !"]),
             ("<span data-result=a>1\n\nProse.</span>\n<div data-result=t>\nProse.\n</div>", &["1 !", "4 !"]),
             (

@@ -119,6 +119,17 @@ tool_typst() {
     command -v typst
 }
 
+tool_chromium() {
+    command -v google-chrome && return
+    have chromium || from_system chromium chromium
+    command -v chromium
+}
+
+tool_graphviz() {
+    have dot || from_system graphviz graphviz
+    command -v dot
+}
+
 tool_all() {
     cargo-fmt --version >/dev/null 2>&1 || rustup component add rustfmt
     cargo-clippy --version >/dev/null 2>&1 || rustup component add clippy
@@ -131,6 +142,8 @@ tool_all() {
     tool_pdflatex
     tool_pdftotext
     tool_typst
+    tool_chromium
+    tool_graphviz
 }
 
 "tool_${1:-all}" "${@:2}"

@@ -1,7 +1,5 @@
 //! How a command ends.
 
-use std::process::ExitCode;
-
 /// Any error ends the command with its message and exit code 2.
 pub type Result<T = Exit> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -11,10 +9,17 @@ pub enum Exit {
     Failed,
     /// The question could not be answered.
     CouldNot,
+    /// That of a command that we ran, or of an interruption.
+    Code(i32),
 }
 
-impl From<Exit> for ExitCode {
-    fn from(exit: Exit) -> Self {
-        Self::from(exit as u8)
+impl Exit {
+    pub fn code(self) -> i32 {
+        match self {
+            Self::Passed => 0,
+            Self::Failed => 1,
+            Self::CouldNot => 2,
+            Self::Code(code) => code,
+        }
     }
 }

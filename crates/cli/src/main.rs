@@ -2,13 +2,13 @@
 
 mod commands;
 mod error;
+mod interrupt;
 mod progress;
 #[cfg(test)]
 mod reference;
 mod render;
+mod survey;
 mod term;
-
-use std::process::ExitCode;
 
 use clap::{ColorChoice, Parser};
 
@@ -23,12 +23,12 @@ struct Cli {
     color: ColorChoice,
 }
 
-fn main() -> ExitCode {
+fn main() {
     let cli = Cli::parse();
     term::choose_colour(cli.color);
     let exit = cli.command.run().unwrap_or_else(|error| {
         term::error(error);
         error::Exit::CouldNot
     });
-    exit.into()
+    std::process::exit(exit.code())
 }

@@ -39,23 +39,18 @@ fn parts(mut argument: &str) -> Vec<Part<'_>> {
     parts
 }
 
-/// What repeats a run, in the recorded form: wrapped in `unstale run` or `unstale import` if that is how it was made.
+/// What repeats a run, in the recorded form: wrapped in `unstale run` if that is how it was made.
 pub fn recipe(record: &Record) -> Option<Command> {
     let mut command = record.command.clone().filter(|command| !command.argv.is_empty());
     let run = escaped(&record.run);
     match record.origin {
-        Origin::Python => {}
+        Origin::Python | Origin::Imported => {}
         Origin::Command => {
             let command = command.as_mut()?;
             let mut wrapper = vec!["unstale".into(), "run".into(), run];
             wrapper.extend(declarations(record, &command.folder));
             wrapper.push("--".into());
             command.argv.splice(..0, wrapper);
-        }
-        Origin::Imported => {
-            let file = path_argument(&record.inputs.first()?.path, "");
-            let argv = vec!["unstale".into(), "import".into(), file, "--run".into(), run];
-            command = Some(Command { argv, ..Command::default() });
         }
     }
     command
@@ -68,7 +63,7 @@ fn declarations(record: &Record, folder: &str) -> Vec<String> {
 }
 
 /// A portable path as an argument of a command that runs in `folder`.
-fn path_argument(portable: &str, folder: &str) -> String {
+pub(crate) fn path_argument(portable: &str, folder: &str) -> String {
     let plain = |path: &str| escaped(&paths::unescape(path).to_string_lossy());
     let below = if matches!(folder, "" | ".") { Some(portable) } else { portable.strip_prefix(&format!("{folder}/")) };
     match (portable.strip_prefix("~/"), below) {

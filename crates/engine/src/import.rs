@@ -9,15 +9,40 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use unstale_store::Value;
-use unstale_store::record::Recorded;
+use unstale_store::record::{Command, FORMAT, Input, Origin, Record, Recorded, Status, Tracking};
+use unstale_store::{StoreError, Value, folder};
 
-use crate::{Error, secrets};
+use crate::command::{escaped, path_argument};
+use crate::{Error, Project, secrets};
 
 const LARGEST_MB: u64 = 64;
 
 /// Named values, in the file's order.
 type Fields = Vec<(String, Value)>;
+
+/// The record of a result that was declared, not observed: its values, with the file as its one input.
+pub fn record(project: &Project, file: &Path, run: &str, prefix: Option<&str>) -> Result<Record, Error> {
+    // Hashed first, so that a write between the two leaves the run stale rather than wrongly fresh.
+    let hash = folder::content(&project.store.cache, file).map_err(StoreError::io("read", file))?;
+    let values = read_values(file)?;
+    if values.is_empty() {
+        return Err(Error::BadFile { path: file.to_owned(), cause: "holds no values".into() });
+    }
+    let path = project.paths.portable(file);
+    let mut argv = vec!["unstale".into(), "import".into(), path_argument(&path, ""), format!("--run={}", escaped(run))];
+    argv.extend(prefix.map(|prefix| format!("--prefix={}", escaped(prefix))));
+    let prefix = prefix.map(|prefix| format!("{}.", prefix.trim_end_matches('.'))).unwrap_or_default();
+    Ok(Record {
+        format: FORMAT,
+        run: run.to_owned(),
+        status: Status::Complete,
+        origin: Origin::Imported,
+        command: Some(Command { argv, ..Command::default() }),
+        values: values.into_iter().map(|(key, value)| (format!("{prefix}{key}"), value)).collect(),
+        inputs: vec![Input { path, pattern: None, by: Tracking::Content, hash: Some(hash), declared: true }],
+        ..Record::default()
+    })
+}
 
 /// Reads JSON, JSON Lines or CSV, by extension; a file with none is JSON or JSON Lines.
 pub fn read_values(path: &Path) -> Result<BTreeMap<String, Recorded>, Error> {

@@ -1,22 +1,31 @@
 //! Records runs and judges them. Never prints.
 
+pub mod accept;
 mod code;
 pub mod command;
 pub mod config;
 mod error;
+pub mod explain;
 pub mod files;
 pub mod forget;
 pub mod gate;
+pub mod git;
+pub mod graph;
 pub mod import;
 pub mod init;
 pub mod judge;
+pub mod lookup;
+pub mod moved;
 pub mod origin;
 pub mod paths;
 pub mod pin;
 mod project;
+pub mod rerun;
+pub mod resolve;
 pub mod secrets;
 pub mod sources;
 pub mod suggest;
+pub mod uses;
 pub mod verdict;
 
 pub use error::Error;

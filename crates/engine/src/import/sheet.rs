@@ -33,12 +33,17 @@ pub fn fields(text: &str) -> Result<Fields, String> {
     let Some((header, body)) = rows.split_first().filter(|(_, body)| !body.is_empty()) else {
         return Err("needs a row of column names and at least one row of values".into());
     };
+    let body = if body.len() > 1 && is_units(&body[0]) { &body[1..] } else { body };
     let columns = columns(header, body)?;
+    let is_decimal = |cell: &String| cell.contains(',') && number(&cell.replace('.', "").replace(',', ".")).is_some();
+    let decimal_comma = delimiter != b',' && body.iter().flat_map(|row| &row.cells).any(is_decimal);
     let body = body.iter().filter(|row| row.cells != header.cells).map(|row| {
         if row.cells.len() <= columns.last().map_or(0, |(at, _)| *at) {
             return Err(format!("line {} has fewer cells than the header; complete or delete it", row.line));
         }
-        let cell = |at: usize| cell(&row.cells[at], delimiter).map_err(|cause| format!("line {}: {cause}", row.line));
+        let cell = |at: usize| {
+            cell(&row.cells[at], delimiter, decimal_comma).map_err(|cause| format!("line {}: {cause}", row.line))
+        };
         columns.iter().map(|&(at, name)| Ok((name.to_owned(), cell(at)?))).collect()
     });
     Ok(table::fields(body.collect::<Result<_, _>>()?))
@@ -69,7 +74,18 @@ fn header_row(rows: &[Row]) -> Option<usize> {
     // pandas leaves the name of its index empty.
     let is_header =
         |row: &Row| row.filled() > 1 || row.filled() + 1 >= widest && row.cells[0].is_empty() || widest == 1;
-    rows.iter().position(is_header)
+    let first = rows.iter().position(is_header)?;
+    // A title may hold the delimiter too. It is then narrower than a row of names below it.
+    let width = rows.last()?.cells.len();
+    let wider = rows.iter().position(|row| row.cells.len() >= width && is_header(row));
+    Some(wider.filter(|&at| rows[at].cells.iter().all(|cell| number(cell).is_none())).unwrap_or(first))
+}
+
+/// A row such as `,(ms),[%]` under the header.
+fn is_units(row: &Row) -> bool {
+    let is_unit =
+        |cell: &String| cell.starts_with(['(', '[']) && cell.ends_with([')', ']']) && !cell.contains(char::is_numeric);
+    row.cells.iter().all(|cell| cell.is_empty() || cell == "-" || is_unit(cell))
 }
 
 /// The place and name of each column that holds values.
@@ -103,8 +119,15 @@ fn columns<'a>(header: &'a Row, body: &[Row]) -> Result<Vec<(usize, &'a str)>, S
     Ok(columns)
 }
 
-fn cell(text: &str, delimiter: u8) -> Result<Value, String> {
+fn cell(text: &str, delimiter: u8, decimal_comma: bool) -> Result<Value, String> {
     let signed = text.replace('\u{2212}', "-");
+    let bookkept = text.strip_prefix('(').and_then(|text| text.strip_suffix(')')).or(text.strip_suffix('-'));
+    if bookkept.and_then(number).is_some() {
+        return Err(format!("{text:?} may be a negative number or text; put a minus sign in front"));
+    }
+    if let Some(digits) = ungrouped(&signed, &['.']).filter(|_| decimal_comma) {
+        return Err(format!("{text:?} may be {digits}, as the file has decimal commas; save numbers without grouping"));
+    }
     Ok(match text {
         "" | "NA" | "N/A" | "#N/A" | "n/a" | "null" | "NULL" => Value::None,
         "true" | "True" | "TRUE" => Value::Bool(true),

@@ -1,0 +1,54 @@
+use serde_json::{Value as Json, json};
+use unstale_engine::lookup::{self, Named};
+use unstale_engine::{Project, command};
+
+use crate::error::{Exit, Result};
+use crate::render::{record, verdicts};
+use crate::term::{self, Page};
+use crate::{progress, survey};
+
+/// Show where a result came from: its command, code, inputs and environment, and how each file was tracked
+#[derive(clap::Args)]
+pub struct Args {
+    /// The key of a value, a run, or a file that a run wrote or used
+    #[arg(value_name = "KEY|RUN|FILE")]
+    name: String,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result {
+        let project = Project::find()?;
+        let (judge, ignore) = (survey::judge(&project), &project.config.freshness.ignore);
+        let (named, runs) = lookup::runs(&project, &judge.records, &self.name)?;
+        let verdicts = progress::hashing(|| judge.verdicts(&runs))?;
+        let traced = verdicts.iter().filter_map(|it| Some((it, &lookup::stored(&judge.records, &it.run)?.record)));
+        if self.json {
+            let runs = traced.map(|(verdict, record)| {
+                json!({
+                    "run": verdict.run, "state": verdict.state, "upstream": verdict.upstream,
+                    "command": command::shell_line(record), "tracking": record::tracking(&record.code, ignore),
+                    "meta": record.meta, "record": record,
+                })
+            });
+            term::json(&json!({"runs": runs.collect::<Json>()}))?;
+            return Ok(Exit::Passed);
+        }
+        let mut page = Page::default();
+        for (verdict, record) in traced {
+            verdicts::heading(&mut page, verdict).end();
+            for reason in verdicts::telling(verdict) {
+                page.line(format_args!("  {reason}"));
+            }
+            verdicts::footing(&mut page, verdict, || None);
+            if !verdict.upstream.is_empty() {
+                page.line(format_args!("  reads from {}", verdict.upstream.join(", ")));
+            }
+            record::provenance(&mut page, record, (named == Named::Key).then_some(&self.name), ignore);
+        }
+        page.print()?;
+        Ok(Exit::Passed)
+    }
+}

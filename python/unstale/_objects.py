@@ -44,8 +44,6 @@ FIELDS = {
     "os._Environ": (),
     "types.SimpleNamespace": ("__dict__",),
     "argparse.Namespace": ("__dict__",),
-    "dataclasses.Field": ("name", "default", "default_factory"),
-    "dataclasses._MISSING_TYPE": (),
     "numpy.vectorize": ("pyfunc", "otypes", "excluded", "signature"),
 }
 
@@ -290,10 +288,11 @@ def declared_members(kind: type, has_no_source: bool) -> list[tuple[str, Any]]:
     own = vars(kind)
     if "_member_map_" in own:
         return [*own["_member_map_"].items(), ("<order>", tuple(own["_member_map_"]))]
-    if not has_no_source:
+    if not has_no_source or "__dataclass_fields__" not in own:
         return []
-    fields = own.get("__dataclass_fields__", {})
-    return [("<fields>", (tuple(fields.values()), tuple(own.get("__annotations__", ()) if not fields else ())))]
+    missing = sys.modules["dataclasses"].MISSING
+    fields = ((field.name, field.default, field.default_factory) for field in own["__dataclass_fields__"].values())
+    return [("<fields>", tuple(tuple(part for part in field if part is not missing) for field in fields))]
 
 
 def dict_extras(table: Any) -> tuple[Any, list[Any]]:
@@ -340,6 +339,17 @@ def module_file(name: str) -> str | None:
 def _find(name: str, path: list[str] | None) -> Any:
     specs = (finder.find_spec(name, path) for finder in sys.meta_path if hasattr(finder, "find_spec"))
     return next((spec for spec in specs if spec is not None), None)
+
+
+def project_modules() -> list[dict[str, Any]]:
+    """The globals of each loaded module that is not plainly a library's."""
+    found = []
+    for name, module in sys.modules.copy().items():
+        if name.partition(".")[0] not in sys.stdlib_module_names and type(module) is ModuleType:
+            file = vars(module).get("__file__")
+            if isinstance(file, str) and "site-packages" not in file and "dist-packages" not in file:
+                found.append(vars(module))
+    return found
 
 
 def try_import(name: str) -> bool:
@@ -412,6 +422,17 @@ def _compile(source: bytes) -> list[CodeType]:
         return []
 
 
-def positions(code: CodeType) -> list[tuple[int, int]]:
-    """The line and column at which each instruction's source starts."""
-    return [(line, column) for line, _, column, _ in code.co_positions() if line is not None and column is not None]
+def positions(code: CodeType, source: bytes) -> list[tuple[int, int]]:
+    """The line and column at which the source of each of a lambda's instructions starts."""
+    found = [(line, column) for line, _, column, end in code.co_positions() if line and column is not None and end]
+    if found:
+        return found
+    # Python 3.12 keeps no position for a body that is a constant.
+    import ast
+
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno:
+            inner = _nested(compile(ast.Expression(node), "<unstale>", "eval"))
+            if any(_spelling(other) == _spelling(code) for other in inner):
+                return [(node.body.lineno, node.body.col_offset)]
+    return []

@@ -108,7 +108,7 @@ class Registry:
         return name in self.entries
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.entries)
+        yield from self.entries
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -165,7 +165,7 @@ def _names(names: Iterable[str]) -> list[str]:
 
 
 def _paths(paths: Paths) -> list[str]:
-    return [os.fspath(paths)] if isinstance(paths, (str, os.PathLike)) else list(map(os.fspath, paths))
+    return [os.fspath(paths)] if isinstance(paths, (str, os.PathLike)) else [os.fspath(path) for path in paths]
 
 
 def _listed(shared: Iterable[object]) -> list[object]:

@@ -11,6 +11,7 @@ mod functions;
 mod modules;
 mod names;
 mod origins;
+mod setup;
 mod sources;
 mod state;
 mod table;

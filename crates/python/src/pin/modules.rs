@@ -8,7 +8,7 @@ use pyo3::types::{PyDict, PyModule, PyString};
 use rustc_hash::FxHashSet;
 use unstale_engine::syntax::reach::{Outline, Path, StatementKind, Usage};
 
-use super::names::{Space, global_home, module_name};
+use super::names::{global_home, module_name};
 use super::origins::{self, Owner};
 use super::walk::{Edge, Home, Task, Walk};
 use super::watch::Watch;
@@ -121,7 +121,7 @@ impl<'py> Walk<'py, '_> {
         members.sort_by(|a, b| a.0.cmp(&b.0));
         for (name, value) in members {
             self.out.text(&name);
-            self.link(Task::Value(value), &global_home(globals, &name));
+            self.along(Edge::Maybe, |walk| walk.link(Task::Value(value), &global_home(globals, &name)));
         }
         Ok(())
     }
@@ -195,7 +195,9 @@ impl<'py> Walk<'py, '_> {
         let outline = self.session.sources.module(globals)?;
         let referenced = referenced(&outline);
         for (name, value) in self.members(globals, "")? {
-            if value.is_instance_of::<PyModule>() || self.is_library_name(&value)? {
+            let is_imported =
+                outline.statements.iter().any(|it| it.kind == StatementKind::Import && it.binds.contains(&name));
+            if value.is_instance_of::<PyModule>() || is_imported && self.is_library_name(&value)? {
                 continue;
             }
             let rank = if referenced.contains(name.as_str()) { 2 } else { name.starts_with('_').into() };
@@ -203,36 +205,6 @@ impl<'py> Walk<'py, '_> {
             roots.push(SharedRoot { rank, name: if rank == 0 { name } else { String::new() }, value, home });
         }
         Ok(())
-    }
-
-    /// Top-level statements of the modules reached that seed or configure a library that the code uses.
-    pub fn library_settings(&mut self) -> PyResult<()> {
-        for globals in self.modules.clone() {
-            let (outline, space) = (self.session.sources.module(&globals)?, Space::of_module(globals.clone()));
-            for statement in &outline.statements {
-                let is_setter = |path: &&Path| {
-                    let is_named =
-                        path.last_name().is_some_and(|name| name.starts_with("set") || name.contains("seed"));
-                    statement.kind == StatementKind::Effect && is_named
-                };
-                let calls = statement.code.references.iter().map(|reference| &reference.path).filter(is_setter);
-                let writes =
-                    statement.code.writes.iter().map(|write| &write.path).filter(|path| !path.steps.is_empty());
-                let is_context = |path: &&Path| path.last_name() == Some("getcontext");
-                let contexts = statement.code.references.iter().map(|reference| &reference.path).filter(is_context);
-                for path in calls.chain(writes).chain(contexts) {
-                    let Some((name, _)) = self.library(path, &space)? else { continue };
-                    let library = name.split('.').next().unwrap_or_default();
-                    if library != "sys" && library != "logging" && self.libraries.contains(library) {
-                        let label = format!("{} as {} sets it up", library, module_name(&globals));
-                        let (task, home) =
-                            (Task::Code(statement.code.clone(), globals.clone()), self.home().named(label));
-                        self.along(Edge::Setup, |walk| walk.link(task, &home));
-                    }
-                }
-            }
-        }
-        self.drain()
     }
 }
 

@@ -178,6 +178,11 @@ impl<'py> Walk<'py, '_> {
     fn arrive(&mut self, value: Object<'py>, found: Found<'py>, usage: &Usage, is_end: bool) -> PyResult<()> {
         let is_dict = value.is_instance_of::<PyDict>();
         match usage {
+            // `module.get(key)` calls a function.
+            Usage::Lookup | Usage::Key(_) if is_end && value.is_instance_of::<PyModule>() => {
+                let found = Found { value: Some(value), ..found };
+                return self.follow(found, &[Step::Attribute("get".into())], &Usage::Whole);
+            }
             _ if let Ok(module) = value.cast::<PyModule>() => {
                 self.link_module(&module.dict(), if is_end { usage } else { &Usage::Whole });
             }

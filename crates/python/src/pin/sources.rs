@@ -51,6 +51,8 @@ struct Known {
     codes: FxHashMap<usize, Arc<Compiled>>,
     /// Oldest first.
     versions: FxHashMap<PathBuf, Vec<Arc<Version>>>,
+    /// Files that were loaded unseen, as they were when a registry was first made after that, and the module's key.
+    early: FxHashMap<PathBuf, (Py<PyAny>, Vec<u8>)>,
     /// By the address of the module's spec, which a reload replaces.
     modules: FxHashMap<usize, (Py<PyAny>, Arc<Outline>)>,
 }
@@ -69,6 +71,31 @@ fn version(path: &Path, text: Vec<u8>) -> Option<Arc<Version>> {
     }
     versions.push(Arc::new(Version { outline: Arc::new(Outline::of(&text).ok()?), text }));
     versions.last().cloned()
+}
+
+/// Tells one load of a module from another.
+fn module_key<'py>(globals: &Dict<'py>) -> PyResult<Object<'py>> {
+    let spec = globals.get_item(intern!(globals.py(), "__spec__"))?.filter(|spec| !spec.is_none());
+    Ok(spec.unwrap_or_else(|| globals.clone().into_any()))
+}
+
+fn python_file(globals: &Dict<'_>) -> Option<PathBuf> {
+    origins::file_of(globals).filter(|file| file.extension().is_none_or(|end| end == "py"))
+}
+
+/// Reads the first-party files that were loaded unseen, before a deploy can change them.
+pub fn read_early(py: Python<'_>) -> PyResult<()> {
+    for globals in helper(py, "project_modules")?.call0()?.extract::<Vec<Dict<'_>>>()? {
+        let file = python_file(&globals).filter(|file| !known().early.contains_key(file));
+        if let Some(file) = file
+            && loaded_source(&file).is_none()
+            && let Ok(text) = fs::read(&file)
+        {
+            let key = module_key(&globals)?.unbind();
+            known().early.insert(file, (key, text));
+        }
+    }
+    Ok(())
 }
 
 /// The texts of a file that code may have come from, likeliest first.
@@ -90,6 +117,8 @@ impl Sources {
             let snapshot = loaded_source(path).and_then(|text| version(path, text));
             let was_seen = snapshot.is_some();
             let on_disk = fs::read(path).ok().and_then(|text| version(path, text));
+            let early = known().early.get(path).map(|(_, text)| text.clone());
+            early.and_then(|text| version(path, text));
             let earlier = known().versions.get(path).cloned().unwrap_or_default();
             let is_certain = was_seen && earlier.len() == 1;
             Candidates { versions: snapshot.into_iter().chain(on_disk).chain(earlier).collect(), is_certain }
@@ -97,14 +126,16 @@ impl Sources {
     }
 
     pub fn module(&mut self, globals: &Dict<'_>) -> PyResult<Arc<Outline>> {
-        let spec = globals.get_item(intern!(globals.py(), "__spec__"))?.filter(|spec| !spec.is_none());
-        let key = spec.unwrap_or_else(|| globals.clone().into_any());
+        let key = module_key(globals)?;
         if let Some((_, outline)) = known().modules.get(&id(&key)) {
             return Ok(outline.clone());
         }
-        let file = origins::file_of(globals).filter(|file| file.extension().is_none_or(|end| end == "py"));
-        let outline = file.and_then(|file| Some(self.candidates(&file).versions.first()?.outline.clone()));
-        Ok(known().modules.entry(id(&key)).or_insert_with(|| (key.unbind(), outline.unwrap_or_default())).1.clone())
+        let found = python_file(globals).and_then(|file| {
+            let early = known().early.get(&file).filter(|(read, _)| key.is(read)).map(|(_, text)| text.clone());
+            early.and_then(|text| version(&file, text)).or_else(|| self.candidates(&file).versions.first().cloned())
+        });
+        let outline = found.map(|version| version.outline.clone()).unwrap_or_default();
+        Ok(known().modules.entry(id(&key)).or_insert_with(|| (key.unbind(), outline)).1.clone())
     }
 
     pub fn compiled(&mut self, code: &Object<'_>) -> PyResult<Arc<Compiled>> {
@@ -151,8 +182,11 @@ fn loaded_source(_path: &Path) -> Option<Vec<u8>> {
 
 fn find(version: &Version, code: &Object<'_>, name: &str) -> PyResult<Option<Body>> {
     let line = code.getattr(intern!(code.py(), "co_firstlineno"))?.extract()?;
-    let positions =
-        || helper(code.py(), "positions").and_then(|read| read.call1((code,))?.extract()).unwrap_or_default();
+    let positions = || {
+        helper(code.py(), "positions")
+            .and_then(|read| read.call1((code, PyBytes::new(code.py(), &version.text)))?.extract())
+            .unwrap_or_default()
+    };
     Ok(version.outline.find(name, line, positions).map(|at| Body::Source(version.outline.clone(), at)))
 }
 

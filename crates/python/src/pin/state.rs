@@ -3,21 +3,17 @@
 //! Its value would move the digest with use, so the source that sets it up counts instead. A table that is filled
 //! at import, by code that no call of the entry runs, is not state and counts by value.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyModule, PyType};
 use rustc_hash::{FxHashMap, FxHashSet};
-use unstale_engine::syntax::reach::{
-    Code, Function, Outline, Path, Root, Statement, StatementKind, Step, Write, WriteKind,
-};
+use unstale_engine::syntax::reach::{Code, Function, MethodCall, Outline, Path, Root, Step, Write, WriteKind};
 
 use super::classes::{class_attribute, class_dict, instance_dict};
-use super::names::{Slot, Space, module_name};
-use super::origins::{self, Owner};
+use super::names::{Slot, Space};
 use super::values::{entries_of, is_constant, is_container};
-use super::walk::{Edge, Home, Task, Walk};
+use super::walk::{Edge, Walk};
 use super::{Dict, Object, helper, id};
 
 const CONSTRUCTORS: &[&str] = &[
@@ -69,6 +65,60 @@ enum Activity {
     Called,
 }
 
+#[derive(Default)]
+struct Spread<'a> {
+    /// Of each node.
+    levels: Vec<Activity>,
+    /// A method is as active as code that calls it, exposed if code mentions its name, and at least as `any_method`.
+    mentioned: FxHashMap<&'a str, Activity>,
+    any_method: Activity,
+    /// Nodes that active code names itself. If one is a class, its constructors may run.
+    named: FxHashSet<usize>,
+}
+
+impl<'a> Spread<'a> {
+    fn pass_on(&mut self, at: usize, edges: &[(Edge, usize)], function: Option<&'a Function>, calls: &[&'a str]) {
+        let level = self.levels[at];
+        if level == Activity::Idle {
+            return;
+        }
+        if let Some(function) = function.filter(|function| !CONSTRUCTORS.contains(&function.name.as_str())) {
+            if function.code.reflects {
+                self.any_method = Activity::Exposed;
+            }
+            let mentions = function.code.mentions.iter().map(|name| (name.as_str(), Activity::Exposed));
+            for (name, level) in mentions.chain(calls.iter().map(|&name| (name, level))) {
+                let known = self.mentioned.entry(name).or_default();
+                *known = level.max(*known);
+            }
+        }
+        for (edge, to) in edges {
+            if *edge == Edge::Use && (at == 0 || function.is_some()) {
+                self.named.insert(*to);
+            }
+            self.levels[*to] = self.levels[*to].max(self.limit(at, edge).min(level));
+        }
+    }
+
+    fn limit(&self, from: usize, edge: &Edge) -> Activity {
+        match edge {
+            Edge::Member(name) if CONSTRUCTORS.contains(&name.as_str()) => {
+                if self.named.contains(&from) {
+                    Activity::Exposed
+                } else {
+                    Activity::Idle
+                }
+            }
+            Edge::Member(name) if !name.starts_with("__") || name == "__setitem__" => {
+                self.mentioned.get(name.as_str()).copied().unwrap_or_default().max(self.any_method)
+            }
+            Edge::Member(_) | Edge::Use => Activity::Called,
+            Edge::Maybe => Activity::Exposed,
+            Edge::Setup => Activity::Idle,
+        }
+    }
+}
+
 /// The slot that a step names in `value`, and what reading it gives.
 fn descend<'py>(value: &Object<'py>, step: &Step) -> PyResult<Option<(Slot, Option<Object<'py>>)>> {
     let name = step.name();
@@ -88,142 +138,39 @@ fn descend<'py>(value: &Object<'py>, step: &Step) -> PyResult<Option<(Slot, Opti
     Ok(Some((slot, if is_slot { value.getattr(name).ok() } else { own.or(inherited) })))
 }
 
-fn writes_to(code: &Code, name: &str) -> bool {
-    code.writes.iter().any(|write| write.path.outer_name() == Some(name))
-}
-
-fn refers_to(code: &Code, name: &str) -> bool {
-    code.references.iter().any(|reference| reference.path.outer_name() == Some(name))
-}
-
-/// The top-level statements that give `name` its value: they bind it, change it, or call a function that does.
-fn setting_up<'o>(outline: &'o Outline, name: &str) -> Vec<&'o Statement> {
-    let outermost =
-        |at: usize| std::iter::successors(Some(at), |&at| outline.functions[at].parent).last().unwrap_or(at);
-    let writers = (0..outline.functions.len()).filter(|&at| writes_to(&outline.functions[at].code, name));
-    let writers: Vec<&str> = writers.map(|at| outline.functions[outermost(at)].name.as_str()).collect();
-    let binds = |statement: &&Statement| statement.binds.iter().any(|bound| bound == name);
-    let others = outline.statements.iter().filter(|statement| match statement.kind {
-        _ if writers.iter().any(|writer| statement.code.mentions(writer) && refers_to(&statement.code, writer)) => true,
-        StatementKind::Definition => false,
-        StatementKind::Effect => refers_to(&statement.code, name),
-        StatementKind::Other => binds(statement) || writes_to(&statement.code, name),
-    });
-    let found: Vec<_> = others.collect();
-    if found.is_empty() { outline.statements.iter().filter(binds).collect() } else { found }
-}
-
 impl<'py> Walk<'py, '_> {
-    /// Writes a slot that is state, and the source that sets it up if it is read.
-    pub fn state(&mut self, slot: Slot, home: Option<&Rc<Home<'py>>>) -> PyResult<()> {
-        let next = self.state_numbers.len();
-        self.slots.insert(slot.clone());
-        self.out.tag(b'~').number(*self.state_numbers.entry(slot).or_insert(next) as u64);
-        home.map_or(Ok(()), |home| self.setup(home))
-    }
-
-    /// Links to the source that sets a value up.
-    pub fn setup(&mut self, home: &Rc<Home<'py>>) -> PyResult<()> {
-        let mut codes = home.codes.clone();
-        if let Some((globals, name)) = &home.binding {
-            let outline = self.session.sources.module(globals)?;
-            codes.extend(setting_up(&outline, name).iter().map(|statement| (statement.code.clone(), globals.clone())));
-        }
-        if let Some((key, entry)) = &home.entry {
-            self.registrations(key, entry, &mut codes)?;
-        }
-        if codes.is_empty() {
-            self.fallbacks.insert(format!("{} changes as the code runs, and how it starts cannot be seen", home.label));
-        }
-        self.out.tag(b'^');
-        let home = Rc::new(Home { label: home.label.clone(), ..Home::default() });
-        self.along(Edge::Setup, |walk| {
-            codes.into_iter().for_each(|(code, globals)| walk.link(Task::Code(code, globals), &home))
-        });
-        Ok(())
-    }
-
-    /// The top-level statements that make an entry which no global holds: those that use its factory and, if any
-    /// do, name its key.
-    fn registrations(
-        &mut self,
-        key: &str,
-        entry: &Object<'py>,
-        codes: &mut Vec<(Arc<Code>, Dict<'py>)>,
-    ) -> PyResult<()> {
-        let factory: String = helper(self.py, "factory_name")?.call1((entry,))?.extract()?;
-        let mut found = Vec::new();
-        for module in origins::all_loaded(self.py)?.values() {
-            let Ok(globals) = module.cast::<PyModule>().map(|module| module.dict()) else { continue };
-            let is_program = module_name(&globals) == "__main__" && !self.modules.iter().any(|it| it.is(&globals));
-            if is_program || origins::file_of(&globals).is_none() || origins::of_module(&globals)? != Owner::FirstParty
-            {
-                continue;
-            }
-            let outline = self.session.sources.module(&globals)?;
-            let makes = |code: &Code| {
-                code.mentions(&factory)
-                    || code
-                        .references
-                        .iter()
-                        .any(|it| it.path.last_name() == Some(&factory) && it.path.outer_name().is_some())
-            };
-            let statements = outline.statements.iter().filter(|statement| makes(&statement.code));
-            found.extend(statements.map(|statement| (statement.code.clone(), globals.clone())));
-        }
-        if found.iter().any(|(code, _)| code.mentions(key)) {
-            found.retain(|(code, _)| code.mentions(key));
-        }
-        found.sort_by_key(|(code, _)| code.hash);
-        codes.extend(found);
-        Ok(())
-    }
-
     fn source_of(&self, at: usize) -> Option<(&Outline, &Function)> {
         self.nodes[at].space.as_ref()?.function.as_ref()?.1.source()
     }
 
-    /// Spreads activity from the root. A method is active once active code mentions its name.
+    /// The methods that a function calls on its own object or on a global one. `np.add(a, b)` and `seen.add(x)` run
+    /// no first-party `add`.
+    fn methods_called(&self, at: usize) -> Vec<&str> {
+        let (Some(space), Some((_, function))) = (&self.nodes[at].space, self.source_of(at)) else { return Vec::new() };
+        let counts = |call: &&MethodCall| match &call.receiver.root {
+            Root::Parameter(name) => function.class.is_some() && function.parameters.first() == Some(name),
+            root => match self.peek(root, space).and_then(|start| trace(start, &call.receiver.steps)) {
+                Ok(Some((_, Some(object)))) if !call.inside => self.instances.iter().any(|it| it.is(&object)),
+                _ => true,
+            },
+        };
+        function.code.method_calls.iter().filter(counts).map(|call| call.name.as_str()).collect()
+    }
+
+    /// Spreads activity from the root until it settles.
     fn activity(&self) -> Vec<Activity> {
-        let mut levels = vec![Activity::Idle; self.nodes.len()];
-        levels[0] = if self.is_shared { Activity::Exposed } else { Activity::Called };
+        let calls: Vec<_> = (0..self.nodes.len()).map(|at| self.methods_called(at)).collect();
         let is_object = self.nodes[0].edges.first().is_some_and(|&(_, entry)| self.nodes[entry].space.is_none());
-        let mut floor = if self.is_shared || is_object { Activity::Exposed } else { Activity::Idle };
-        let (mut mentioned, mut built) = (FxHashMap::<&str, Activity>::default(), FxHashSet::default());
+        let mut spread = Spread { levels: vec![Activity::Idle; self.nodes.len()], ..Spread::default() };
+        spread.levels[0] = if self.is_shared { Activity::Exposed } else { Activity::Called };
+        spread.any_method = if self.is_shared || is_object { Activity::Exposed } else { Activity::Idle };
         loop {
-            let before = (levels.clone(), floor, built.len());
+            let before = (spread.levels.clone(), spread.any_method, spread.named.len());
             for (at, node) in self.nodes.iter().enumerate() {
-                let level = levels[at];
-                if level > Activity::Idle
-                    && let Some((_, function)) = self.source_of(at)
-                    && !CONSTRUCTORS.contains(&function.name.as_str())
-                {
-                    floor = floor.max(if function.code.reflects { Activity::Exposed } else { floor });
-                    function.code.mentions.iter().for_each(|name| {
-                        _ = mentioned.entry(name).and_modify(|it| *it = level.max(*it)).or_insert(level)
-                    });
-                }
-                for (edge, to) in node.edges.iter().filter(|_| level > Activity::Idle) {
-                    let passed = match edge {
-                        Edge::Setup => Activity::Idle,
-                        Edge::Member(name) if CONSTRUCTORS.contains(&name.as_str()) => {
-                            if built.contains(&at) {
-                                Activity::Exposed
-                            } else {
-                                Activity::Idle
-                            }
-                        }
-                        Edge::Member(name) if !name.starts_with("__") => {
-                            mentioned.get(name.as_str()).map_or(floor, |&it| it.max(floor))
-                        }
-                        _ => level,
-                    };
-                    built.extend((*edge == Edge::Use && (at == 0 || node.space.is_some())).then_some(*to));
-                    levels[*to] = levels[*to].max(passed.min(level));
-                }
+                spread.pass_on(at, &node.edges, self.source_of(at).map(|(_, function)| function), &calls[at]);
             }
-            if before == (levels.clone(), floor, built.len()) {
-                return levels;
+            if before == (spread.levels.clone(), spread.any_method, spread.named.len()) {
+                return spread.levels;
             }
         }
     }
@@ -347,7 +294,7 @@ impl<'py> Walk<'py, '_> {
 }
 
 /// Follows `steps` from a slot and its value.
-fn trace<'py>(
+pub fn trace<'py>(
     start: Option<(Slot, Option<Object<'py>>)>,
     steps: &[Step],
 ) -> PyResult<Option<(Slot, Option<Object<'py>>)>> {
@@ -356,7 +303,7 @@ fn trace<'py>(
         .try_fold(start, |at, step| at.and_then(|(_, value)| value).map_or(Ok(None), |value| descend(&value, step)))
 }
 
-/// Whether a function that the entry does not call stores its argument at the same path. The value may then have
+/// Whether a function that the entry does not call stores data of its own at the same path. The value may then have
 /// been set from anywhere, so it must count.
 fn has_idle_setter(outline: &Outline, writer: &Function, path: &Path, called: &FxHashSet<*const Function>) -> bool {
     let is_near =
@@ -365,5 +312,5 @@ fn has_idle_setter(outline: &Outline, writer: &Function, path: &Path, called: &F
         |other: &Function| !called.contains(&std::ptr::from_ref(other)) && !CONSTRUCTORS.contains(&other.name.as_str());
     let others = outline.functions.iter().filter(|other| other.parent.is_none() || other.parent != writer.parent);
     let mut writes = others.filter(|other| is_near(other) && is_idle(other)).flat_map(|other| &other.code.writes);
-    writes.any(|write| write.kind == WriteKind::Setter && write.path == *path)
+    writes.any(|write| matches!(write.kind, WriteKind::Setter | WriteKind::Computed) && write.path == *path)
 }

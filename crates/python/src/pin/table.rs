@@ -9,11 +9,11 @@ use pyo3::types::{PyDict, PyString};
 use rustc_hash::FxHashMap;
 use unstale_engine::pin::{self, Digest, Entries};
 
-use super::sources::Sources;
+use super::sources::{self, Sources};
 use super::state::Knowledge;
 use super::walk::{Home, Session, Task, Walk};
 use super::watch::Watch;
-use super::{Object, Pin, helper};
+use super::{Dict, Object, Pin, helper};
 
 /// Each pass learns which data is state, and the next leaves it out. Two are nearly always enough.
 const MAX_PASSES: usize = 8;
@@ -67,8 +67,15 @@ pub fn fallbacks(kind: &str, evaluator: &Digest, entries: &Entries) -> Vec<Strin
 #[pymethods]
 impl Table {
     #[new]
-    fn new(kind: String, entries: Py<PyAny>, shared: Vec<Py<PyAny>>, inputs: Vec<PathBuf>, origin: Py<PyDict>) -> Self {
-        Self { kind, entries, shared, inputs, origin, kept: Mutex::default() }
+    fn new(
+        kind: String,
+        entries: Py<PyAny>,
+        shared: Vec<Py<PyAny>>,
+        inputs: Vec<PathBuf>,
+        origin: Dict<'_>,
+    ) -> PyResult<Self> {
+        sources::read_early(origin.py())?;
+        Ok(Self { kind, entries, shared, inputs, origin: origin.unbind(), kept: Mutex::default() })
     }
 
     fn pin(&self, py: Python<'_>, version_id: String, requests: Vec<Request<'_>>) -> PyResult<Pin> {
@@ -96,6 +103,7 @@ impl Table {
                 origin: self.origin.bind(py).clone(),
                 function_type: helper(py, "FunctionType")?,
                 sources: Sources::default(),
+                project: None,
                 descriptions: FxHashMap::default(),
                 first_party_classes: FxHashMap::default(),
             },

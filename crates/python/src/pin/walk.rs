@@ -34,6 +34,8 @@ pub struct Session<'py> {
     pub origin: Dict<'py>,
     pub function_type: Object<'py>,
     pub sources: Sources,
+    /// The globals of the loaded first-party modules, once they are needed.
+    pub project: Option<Vec<Dict<'py>>>,
     /// By address; each holds its object.
     pub descriptions: FxHashMap<usize, Rc<Description<'py>>>,
     pub first_party_classes: FxHashMap<usize, (Object<'py>, bool)>,
@@ -71,6 +73,8 @@ pub enum Task<'py> {
 #[derive(Clone, PartialEq)]
 pub enum Edge {
     Use,
+    /// To something that a computed name may pick.
+    Maybe,
     /// To code that ran at import.
     Setup,
     /// From a class to the attribute of this name.

@@ -6,24 +6,9 @@ use ruff_python_ast::{self as ast, Expr, InterpolatedStringElement, Operator};
 use super::scan::Scan;
 use super::{Pass, Path, Root, Step, Usage, Write, WriteKind};
 
-const MUTATORS: &[&str] = &[
-    "add",
-    "append",
-    "appendleft",
-    "clear",
-    "discard",
-    "extend",
-    "extendleft",
-    "fill",
-    "insert",
-    "move_to_end",
-    "pop",
-    "popitem",
-    "popleft",
-    "remove",
-    "setdefault",
-    "update",
-];
+const FILLERS: &[&str] =
+    &["add", "append", "appendleft", "extend", "extendleft", "fill", "insert", "setdefault", "update"];
+const REMOVERS: &[&str] = &["clear", "discard", "move_to_end", "pop", "popitem", "popleft", "remove"];
 const REPORTERS: &[&str] =
     &["critical", "debug", "error", "exception", "getLogger", "info", "print", "warn", "warning"];
 const READERS: &[&str] =
@@ -107,17 +92,19 @@ impl<'a> Scan<'a> {
         self.mention(name);
         self.files(name, &call.arguments);
         self.passes(call);
+        receiver.inspect(|receiver| self.method_call(receiver, name));
         let mut arguments = &call.arguments.args[..];
         match (name, receiver, arguments) {
             ("get", Some(table), [key, ..]) => {
                 self.tested.extend(self.target(table).map(|(path, _)| path));
                 self.look_in(table, key);
             }
-            (_, Some(receiver), _) if MUTATORS.contains(&name) => {
-                let kind = self.write_kind(arguments.last());
+            (_, Some(receiver), _) if FILLERS.contains(&name) || REMOVERS.contains(&name) => {
+                let stored = arguments.last().or(call.arguments.keywords.last().map(|keyword| &keyword.value));
+                let kind = self.write_kind(stored.filter(|_| !REMOVERS.contains(&name)));
                 self.change(
                     receiver,
-                    if name == "setdefault" && kind == WriteKind::Other { WriteKind::Memo } else { kind },
+                    if name == "setdefault" && kind != WriteKind::Setter { WriteKind::Memo } else { kind },
                 );
                 self.refer(&call.func, if discarded { Usage::Fill } else { Usage::Whole });
             }

@@ -68,6 +68,7 @@ pub struct Statement {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StatementKind {
     Definition,
+    Import,
     /// An expression, run for its effect.
     Effect,
     Other,
@@ -80,6 +81,7 @@ pub struct Code {
     pub references: Vec<Reference>,
     pub writes: Vec<Write>,
     pub passes: Vec<Pass>,
+    pub method_calls: Vec<MethodCall>,
     /// Attribute names, names of called functions, and strings that could be either. Sorted.
     pub mentions: Vec<String>,
     /// Strings that could name a file.
@@ -176,7 +178,19 @@ pub enum WriteKind {
     Setter,
     /// Fills in what a test found missing, or counts.
     Memo,
-    Other,
+    /// Stores something made from local variables.
+    Computed,
+    /// Removes, or stores what any call would.
+    Reset,
+}
+
+/// A call of a method, or of `__setitem__`, on an object that outlives the call.
+#[derive(Clone, Debug)]
+pub struct MethodCall {
+    pub receiver: Path,
+    /// Whether the object is an item of what the path leads to.
+    pub inside: bool,
+    pub name: String,
 }
 
 /// An object handed to a function, which may write to it.
@@ -219,6 +233,6 @@ mod tests {
         let kind = |source| code(source).writes[0].kind;
         assert_eq!(kind("def f(n, fn):\n if n in R: raise E\n R[n] = fn"), WriteKind::Setter);
         assert_eq!(kind("def f(n):\n c = C\n if n not in c: c[n] = g(n)"), WriteKind::Memo);
-        assert_eq!(kind("def f(n): P.update(load(n))"), WriteKind::Other);
+        assert_eq!(kind("def f(n): P.update(load(n))"), WriteKind::Computed);
     }
 }

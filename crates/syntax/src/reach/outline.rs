@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, LazyLock};
 
-use ruff_python_ast::helpers::any_over_expr;
 use ruff_python_ast::visitor::{self, Visitor};
 use ruff_python_ast::{self as ast, Decorator, Expr, Parameters, Stmt};
 use ruff_text_size::{Ranged, TextSize};
@@ -84,7 +83,11 @@ impl<'a> Builder<'a> {
         }
         let mut scan = Scan::new(None, None);
         scan.visit_stmt(stmt);
-        let kind = if stmt.is_expr_stmt() { StatementKind::Effect } else { StatementKind::Other };
+        let kind = match stmt {
+            Stmt::Import(_) | Stmt::ImportFrom(_) => StatementKind::Import,
+            Stmt::Expr(_) => StatementKind::Effect,
+            _ => StatementKind::Other,
+        };
         Statement { binds, kind, code: scan.finish(self.source, |to| _ = to.stmt(stmt)) }
     }
 
@@ -144,8 +147,8 @@ impl<'a> Builder<'a> {
         let mut scan = Scan::new(self.around.class, Some(Scope::new(parameters, body)));
         scan.visit_body(body);
         scan.unused_imports(body);
-        let is_local = |expr: &Expr| expr.as_name_expr().is_some_and(|name| scan.binding(&name.id).is_some());
-        let is_fixed = |binding: &Binding| matches!(binding, Binding::Value(value) if !any_over_expr(value, &is_local));
+
+        let is_fixed = |binding: &Binding| matches!(binding, Binding::Value(value) if !scan.uses_locals(value));
         let fixed = scan.scopes[0].names.iter().filter(|(_, binding)| is_fixed(binding));
         let fixed_locals = fixed.map(|(name, _)| (*name).to_owned()).collect();
         let code = scan.finish(self.source, |to| {

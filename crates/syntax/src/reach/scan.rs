@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ruff_python_ast::helpers::any_over_expr;
 use ruff_python_ast::visitor::{self, Visitor};
 use ruff_python_ast::{self as ast, CmpOp, Expr, Parameters, Stmt};
 use ruff_text_size::{Ranged, TextRange};
@@ -9,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::calls::{is_file_name, joined_path, literal, prefix};
 use super::scope::{Binding, Scope, imported};
-use super::{Code, Path, Reference, Root, Step, Usage, Write, WriteKind};
+use super::{Code, MethodCall, Path, Reference, Root, Step, Usage, Write, WriteKind};
 use crate::Encoder;
 
 /// How many local aliases are followed to find what a write changes.
@@ -41,8 +42,10 @@ impl<'a> Scan<'a> {
     pub fn finish(mut self, source: &str, encode: impl FnOnce(&mut Encoder)) -> Arc<Code> {
         for write in &mut self.code.writes {
             match write.kind {
-                WriteKind::Other if self.returns_parameter => write.kind = WriteKind::Setter,
-                WriteKind::Other if self.tested.contains(&write.path) => write.kind = WriteKind::Memo,
+                WriteKind::Computed if self.returns_parameter => write.kind = WriteKind::Setter,
+                WriteKind::Computed | WriteKind::Reset if self.tested.contains(&write.path) => {
+                    write.kind = WriteKind::Memo
+                }
                 _ => {}
             }
         }
@@ -77,7 +80,15 @@ impl<'a> Scan<'a> {
 
     /// The kind of a write that stores `value`.
     pub fn write_kind(&self, value: Option<&Expr>) -> WriteKind {
-        if value.is_some_and(|value| self.is_parameter(value)) { WriteKind::Setter } else { WriteKind::Other }
+        match value {
+            Some(value) if self.is_parameter(value) => WriteKind::Setter,
+            Some(value) if self.uses_locals(value) => WriteKind::Computed,
+            _ => WriteKind::Reset,
+        }
+    }
+
+    pub fn uses_locals(&self, value: &Expr) -> bool {
+        any_over_expr(value, |expr: &Expr| expr.as_name_expr().is_some_and(|name| self.binding(&name.id).is_some()))
     }
 
     /// `expr` as a path from outside the code.
@@ -154,6 +165,12 @@ impl<'a> Scan<'a> {
         }
     }
 
+    pub fn method_call(&mut self, receiver: &Expr, name: &str) {
+        let call =
+            self.target(receiver).map(|(receiver, inside)| MethodCall { receiver, inside, name: self.mangled(name) });
+        self.code.method_calls.extend(call);
+    }
+
     /// Notes that the object that `expr` gives is changed.
     pub fn change(&mut self, expr: &Expr, kind: WriteKind) {
         self.code.writes.extend(self.target(expr).map(|(path, _)| Write { path, inside: true, kind }));
@@ -165,7 +182,10 @@ impl<'a> Scan<'a> {
         {
             return;
         }
-        let kind = self.storing.unwrap_or(WriteKind::Other);
+        if let Expr::Subscript(item) = target {
+            self.method_call(&item.value, "__setitem__");
+        }
+        let kind = self.storing.unwrap_or(WriteKind::Reset);
         self.code.writes.extend(self.target(target).map(|(path, inside)| Write { path, inside, kind }));
         match target {
             Expr::Subscript(item) if self.path(target).is_none() => {
@@ -308,6 +328,8 @@ impl<'a> Visitor<'a> for Scan<'a> {
         self.storing = match stmt {
             Stmt::Assign(assign) => Some(self.write_kind(Some(&assign.value))),
             Stmt::AugAssign(assign) if assign.value.is_number_literal_expr() => Some(WriteKind::Memo),
+            Stmt::AugAssign(assign) => Some(self.write_kind(Some(&assign.value))),
+            Stmt::AnnAssign(assign) => Some(self.write_kind(assign.value.as_deref())),
             _ => None,
         };
         match stmt {

@@ -3,6 +3,7 @@
 mod commands;
 mod error;
 mod interrupt;
+mod paper;
 mod progress;
 #[cfg(test)]
 mod reference;

@@ -2,19 +2,20 @@ use unstale_engine::verdict::Severity;
 use unstale_engine::{Project, config};
 
 use crate::error::{Exit, Result};
-use crate::render::{github, json, verdicts};
+use crate::paper;
+use crate::render::{self, github, json, verdicts};
 use crate::survey::Survey;
 use crate::term::{self, Page};
 
 /// Fail if a result is out of date
 ///
-/// Exits with 0 if all is well, 1 if a run fails, and 2 if it could not check, as when a record is damaged.
+/// Exits with 0 if all is well, 1 if a run or a paper fails, and 2 if it could not check, as when a record is damaged.
 #[derive(clap::Args)]
 pub struct Args {
     /// Only these runs
     #[arg(value_name = "RUN")]
     runs: Vec<String>,
-    /// Fail on warnings too: `env-drift` and `absent`
+    /// Fail on warnings too: `env-drift`, `absent`, and a paper's, such as a number typed by hand
     #[arg(long)]
     strict: bool,
     /// How to report
@@ -42,11 +43,21 @@ impl Args {
             );
         }
         let survey = Survey::take(&project, &self.runs)?;
-        let (exit, mut page) = (survey.exit(self.strict), Page::default());
+        let findings = paper::findings(&survey, &self.runs);
+        let (exit, mut page) = (survey.exit(self.strict).max(paper::exit(&findings, self.strict)), Page::default());
         match if self.json { Format::Json } else { self.format } {
-            Format::Text => verdicts::report(&mut page, &survey, Severity::Warning),
-            Format::Github => github::report(&mut page, &survey, self.strict),
-            Format::Json => term::json(&json::Report { passed: Some(exit == Exit::Passed), ..json::report(&survey) })?,
+            Format::Text => {
+                verdicts::report(&mut page, &survey, Severity::Warning);
+                render::paper::report(&mut page, &survey, &findings);
+            }
+            Format::Github => {
+                github::report(&mut page, &survey, self.strict);
+                render::paper::annotations(&mut page, &project, &findings, self.strict);
+            }
+            Format::Json => {
+                let (passed, paper) = (Some(exit == Exit::Passed), Some(&findings[..]));
+                term::json(&json::Report { passed, paper, ..json::report(&survey) })?;
+            }
         }
         page.print()?;
         Ok(exit)

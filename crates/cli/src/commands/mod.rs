@@ -1,6 +1,7 @@
 //! One file a command. Each has its `Args`, whose doc comment is its help, and a `run`.
 
 mod accept;
+mod build;
 mod check;
 mod completions;
 mod diff;
@@ -31,6 +32,7 @@ pub enum Command {
     Ls(ls::Args),
     Accept(accept::Args),
     Rerun(rerun::Args),
+    Build(build::Args),
     Diff(diff::Args),
     Resolve(resolve::Args),
     Report(report::Args),
@@ -53,6 +55,7 @@ impl Command {
             Self::Ls(args) => args.run(),
             Self::Accept(args) => args.run(),
             Self::Rerun(args) => args.run(),
+            Self::Build(args) => args.run(),
             Self::Diff(args) => args.run(),
             Self::Resolve(args) => args.run(),
             Self::Report(args) => args.run(),

@@ -30,7 +30,12 @@ impl Args {
         let record = |run: &str| lookup::stored(&judge.records, run).map(|stored| &stored.record);
         if self.json {
             let runs = chain.iter().map(|it| json::run(it, record(&it.run), explainer.details(it))).collect();
-            term::json(&json::Report { passed: None, runs, errors: json::errors(&project, &judge.errors) })?;
+            term::json(&json::Report {
+                passed: None,
+                paper: None,
+                runs,
+                errors: json::errors(&project, &judge.errors),
+            })?;
             return Ok(Exit::Passed);
         }
         let (mut page, mut details) = (Page::default(), Details::default());

@@ -9,6 +9,7 @@ use unstale_engine::store::StoreError;
 use unstale_engine::store::ledger::Acceptance;
 use unstale_engine::store::record::Record;
 use unstale_engine::verdict::{Severity, State, Verdict};
+use unstale_paper::Finding;
 
 use crate::survey::Survey;
 
@@ -18,6 +19,8 @@ pub struct Report<'a> {
     pub passed: Option<bool>,
     pub runs: Vec<Run<'a>>,
     pub errors: Vec<Json>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paper: Option<&'a [Finding]>,
 }
 
 #[derive(Serialize)]
@@ -44,7 +47,7 @@ pub fn report<'a>(survey: &'a Survey) -> Report<'a> {
         run(verdict, survey.record(&verdict.run), verdict.reasons.iter().cloned().map(Detail::from).collect())
     };
     let errors = errors(survey.project, &survey.judge.errors);
-    Report { passed: None, runs: survey.verdicts.iter().map(short).collect(), errors }
+    Report { passed: None, runs: survey.verdicts.iter().map(short).collect(), errors, paper: None }
 }
 
 pub fn errors(project: &Project, errors: &[StoreError]) -> Vec<Json> {

@@ -6,6 +6,7 @@ pub mod graph;
 pub mod html;
 pub mod json;
 pub mod moved;
+pub mod paper;
 pub mod pins;
 pub mod record;
 pub mod rerun;

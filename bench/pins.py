@@ -20,6 +20,7 @@ from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parent.parent / "tests/pins/project"
 FOUR = ["sma", "deep", "smooth", "dispatch"]
+CASH_REFUSES = ["dynamic"]
 PROCESSES = 9
 
 
@@ -52,6 +53,7 @@ def measure_cash(entries, names, _):
     import numpy
 
     x = 100 + 10 * numpy.sin(numpy.arange(64.0))
+    names = [name for name in names if name not in CASH_REFUSES]
     cached = seconds(lambda: [cash.cache(entries[name])(x) for name in names])
     return {"first digest": cached - seconds(lambda: [entries[name](x) for name in names])}
 

@@ -6,7 +6,8 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyType};
-use unstale_engine::syntax::reach::Class;
+use rustc_hash::FxHashSet;
+use unstale_engine::syntax::reach::{Class, is_private};
 
 use super::names::{Space, module_name};
 use super::origins::{self, Owner};
@@ -18,6 +19,9 @@ type Type<'py> = Bound<'py, PyType>;
 
 /// Classes made by a call claim these modules as their own.
 const CLASS_FACTORIES: &[&str] = &["abc", "collections", "enum", "types"];
+
+const REFLECTORS: &[&str] =
+    &["__dict__", "attrgetter", "dir", "getattr", "getmembers", "hasattr", "methodcaller", "vars"];
 
 /// The dictionary behind a class's read-only `__dict__`.
 pub fn class_dict<'py>(class: &Type<'py>) -> PyResult<Dict<'py>> {
@@ -114,7 +118,8 @@ impl<'py> Walk<'py, '_> {
         self.labels(class)?;
         self.subclasses(class)?;
         for (name, value) in self.class_members(class, &dict, &sources)? {
-            self.out.text(&name);
+            self.note_private_method(class, &name, &value)?;
+            self.attribute_name(&name);
             let home = home.named(format!("{}.{name}", home.label));
             self.along(Edge::Member(name), |walk| walk.link(Task::Value(value), &home));
         }
@@ -144,7 +149,41 @@ impl<'py> Walk<'py, '_> {
             }
         }
         members.sort_by(|a, b| a.0.cmp(&b.0));
+        let (anonymous, mut members): (Vec<_>, Vec<_>) =
+            members.into_iter().partition(|(name, _)| self.knowledge.anonymous.contains(name));
+        members.extend(self.sorted(anonymous, |(_, method)| method)?);
         Ok(members)
+    }
+
+    fn note_private_method(&mut self, class: &Type<'py>, name: &str, value: &Object<'py>) -> PyResult<()> {
+        if !is_private(name) || self.compiled(value)?.is_none() && value.get_type().name()? != "staticmethod" {
+            return Ok(());
+        }
+        let mut is_hook = false;
+        for base in class.mro() {
+            is_hook |= !self.is_first_party_class(base.cast()?)? && base.hasattr(name)?;
+        }
+        *self.private_methods.entry(name.to_owned()).or_default() |= is_hook;
+        Ok(())
+    }
+
+    /// The private methods that can be renamed freely: reached code calls them, and nothing finds them by other means.
+    pub fn anonymous_methods(&self) -> FxHashSet<String> {
+        let is_called = |name: &str| self.codes.iter().any(|code| code.mentions(name));
+        let reflects =
+            || self.codes.iter().any(|code| code.reflects || REFLECTORS.iter().any(|name| code.mentions(name)));
+        let free = self.private_methods.iter().filter(|&(name, &is_hook)| !is_hook && is_called(name) && !reflects());
+        free.map(|(name, _)| name.clone()).collect()
+    }
+
+    /// Writes the name or, for a private method, a number that stands for it in the whole graph.
+    pub fn attribute_name(&mut self, name: &str) {
+        if self.knowledge.anonymous.contains(name) {
+            let next = self.method_numbers.len();
+            self.out.tag(b'#').number(*self.method_numbers.entry(name.to_owned()).or_insert(next) as u64);
+        } else {
+            self.out.tag(b'.').text(name);
+        }
     }
 
     fn is_added_method(&mut self, name: &str, value: &Object<'py>) -> PyResult<bool> {
@@ -180,7 +219,7 @@ impl<'py> Walk<'py, '_> {
         attributes.retain(|(name, _)| !derived.contains(name));
         attributes.sort_by(|a, b| a.0.cmp(&b.0));
         for (name, value) in attributes {
-            self.out.text(&name);
+            self.attribute_name(&name);
             self.inline(&value, 0)?;
         }
         if self.knowledge.owners.contains(&owner) {

@@ -73,6 +73,7 @@ impl<'py> Walk<'py, '_> {
         self.enter_module(&space.globals);
         self.codes.push(code.clone());
         self.out.hash(code.hash);
+        code.private_names.iter().for_each(|name| self.attribute_name(name));
         code.references.iter().try_for_each(|reference| self.reference(reference, space))
     }
 
@@ -138,7 +139,10 @@ impl<'py> Walk<'py, '_> {
 
     fn steps(&mut self, steps: &[Step]) -> &mut Self {
         self.out.number(steps.len() as u64);
-        steps.iter().for_each(|step| _ = self.out.tag(matches!(step, Step::Key(_)).into()).text(step.name()));
+        steps.iter().for_each(|step| match step {
+            Step::Attribute(name) => self.attribute_name(name),
+            Step::Key(key) => _ = self.out.tag(b'[').text(key),
+        });
         self
     }
 

@@ -35,6 +35,8 @@ pub struct Knowledge {
     /// Objects that are changed in place.
     pub objects: FxHashSet<usize>,
     pub mentions: FxHashSet<String>,
+    /// Private methods whose names do not count.
+    pub anonymous: FxHashSet<String>,
     /// The code of the shared path, whose mentions count for every entry.
     pub codes: Vec<Arc<Code>>,
     /// Keeps the addresses above from being used again.
@@ -43,7 +45,7 @@ pub struct Knowledge {
 
 impl Knowledge {
     pub fn size(&self) -> usize {
-        self.slots.len() + self.objects.len() + self.mentions.len()
+        self.slots.len() + self.objects.len() + self.mentions.len() + self.anonymous.len()
     }
 
     pub fn extend(&mut self, py: Python<'_>, other: &Self) {
@@ -179,7 +181,11 @@ impl<'py> Walk<'py, '_> {
     pub fn learn(&mut self, shared: &Knowledge) -> PyResult<Knowledge> {
         let mentions =
             self.skipped.iter().filter(|name| self.codes.iter().chain(&shared.codes).any(|code| code.mentions(name)));
-        let mut learned = Knowledge { mentions: mentions.cloned().collect(), ..Knowledge::default() };
+        let mut learned = Knowledge {
+            mentions: mentions.cloned().collect(),
+            anonymous: self.anonymous_methods(),
+            ..Knowledge::default()
+        };
         if self.codes.iter().all(|code| code.writes.is_empty() && !code.writes_files) {
             return Ok(learned);
         }

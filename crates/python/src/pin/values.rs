@@ -235,7 +235,7 @@ impl<'py> Walk<'py, '_> {
         if self.knowledge.owners.contains(&id(dict)) { self.setup(&self.home()) } else { Ok(()) }
     }
 
-    fn sorted<T>(&mut self, items: Vec<T>, key: fn(&T) -> &Object<'py>) -> PyResult<Vec<T>> {
+    pub fn sorted<T>(&mut self, items: Vec<T>, key: fn(&T) -> &Object<'py>) -> PyResult<Vec<T>> {
         let keyed = items.into_iter().map(|item| Ok((self.sketch(key(&item), 4)?, item)));
         let mut keyed = keyed.collect::<PyResult<Vec<_>>>()?;
         keyed.sort_by_key(|&(sketch, _)| sketch);

@@ -112,6 +112,9 @@ pub struct Walk<'py, 's> {
     /// Slots that were read or written, and those whose value is left out, numbered.
     pub slots: FxHashSet<Slot>,
     pub state_numbers: FxHashMap<Slot, usize>,
+    /// Private methods found, and whether a library may call each; and numbers for those whose names do not count.
+    pub private_methods: FxHashMap<String, bool>,
+    pub method_numbers: FxHashMap<String, usize>,
     /// Attributes left out since no code mentions them.
     pub skipped: FxHashSet<String>,
     /// Tables of the shared path that have a row for each entry.
@@ -146,6 +149,8 @@ impl<'py, 's> Walk<'py, 's> {
             instances: Vec::new(),
             slots: FxHashSet::default(),
             state_numbers: FxHashMap::default(),
+            private_methods: FxHashMap::default(),
+            method_numbers: FxHashMap::default(),
             skipped: FxHashSet::default(),
             companions: Vec::new(),
             libraries: FxHashSet::default(),

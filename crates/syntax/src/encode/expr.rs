@@ -16,7 +16,7 @@ impl Encoder<'_> {
         match expr {
             Expr::Name(ast::ExprName { id, ctx: _, range: _, node_index: _ }) => self.tag(0x20).text(id),
             Expr::Attribute(ast::ExprAttribute { value, attr, ctx: _, range: _, node_index: _ }) => {
-                self.tag(0x21).expr(value).text(attr)
+                self.tag(0x21).expr(value).name(attr)
             }
             Expr::Subscript(ast::ExprSubscript { value, slice, ctx: _, range: _, node_index: _ }) => {
                 self.tag(0x22).expr(value).expr(slice)

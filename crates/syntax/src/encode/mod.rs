@@ -34,7 +34,7 @@ impl<'a> Encoder<'a> {
         Self { source, bytes: Vec::with_capacity(512), shallow: false, holes: FxHashMap::default() }
     }
 
-    /// Writes each expression at one of these places as its number, and an `import` or `global` there as nothing.
+    /// Writes each expression or name at one of these places as its number, and an `import` or `global` there as nothing.
     /// The caller hashes what they stand for, so their names do not count.
     pub(crate) fn with_holes(source: &'a str, holes: FxHashMap<TextRange, u32>) -> Self {
         Self { holes, ..Self::new(source) }
@@ -92,6 +92,14 @@ impl<'a> Encoder<'a> {
         match arguments {
             Some(arguments) => self.arguments(arguments),
             None => self.number(0).number(0),
+        }
+    }
+
+    /// A name that a hole can replace. No name is empty, so the two cannot be confused.
+    fn name(&mut self, name: &Identifier) -> &mut Self {
+        match self.holes.get(&name.range) {
+            Some(&hole) => self.text("").number(hole.into()),
+            None => self.text(name),
         }
     }
 

@@ -109,7 +109,7 @@ impl Encoder<'_> {
             range: _,
             node_index: _,
         } = function;
-        self.tag(0x01).text(name).decorators(decorator_list).flag(*is_async).type_params(type_params.as_deref());
+        self.tag(0x01).name(name).decorators(decorator_list).flag(*is_async).type_params(type_params.as_deref());
         self.parameters(parameters).maybe_expr(returns.as_deref()).block(body)
     }
 

@@ -79,6 +79,8 @@ pub struct Code {
     /// Of the code with a numbered hole for each reference.
     pub hash: Hash,
     pub references: Vec<Reference>,
+    /// Private attribute names outside any path. They are holes too, numbered by their place here.
+    pub private_names: Vec<String>,
     pub writes: Vec<Write>,
     pub passes: Vec<Pass>,
     pub method_calls: Vec<MethodCall>,
@@ -96,6 +98,11 @@ impl Code {
     pub fn mentions(&self, name: &str) -> bool {
         self.mentions.binary_search_by(|mention| mention.as_str().cmp(name)).is_ok()
     }
+}
+
+/// Whether a name is private by convention.
+pub fn is_private(name: &str) -> bool {
+    name.starts_with('_') && !name.ends_with('_')
 }
 
 /// Such as `settings.LIMITS["rsi"]`.

@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::calls::{is_file_name, joined_path, literal, prefix};
 use super::scope::{Binding, Scope, imported};
-use super::{Code, MethodCall, Path, Reference, Root, Step, Usage, Write, WriteKind};
+use super::{Code, MethodCall, Path, Reference, Root, Step, Usage, Write, WriteKind, is_private};
 use crate::Encoder;
 
 /// How many local aliases are followed to find what a write changes.
@@ -24,6 +24,8 @@ pub(super) struct Scan<'a> {
     class: Option<&'a str>,
     holes: FxHashMap<TextRange, u32>,
     numbers: FxHashMap<Reference, u32>,
+    /// Each use of a nested function's name, and where that function is defined.
+    inner_names: Vec<(TextRange, TextRange)>,
     /// Paths that a condition looks at.
     pub tested: FxHashSet<Path>,
     testing: bool,
@@ -53,9 +55,29 @@ impl<'a> Scan<'a> {
             names.sort_unstable();
             names.dedup();
         }
+        if !self.code.mentions("__name__") && !self.code.mentions("locals") {
+            self.hide_inner_names();
+        }
         let mut encoder = Encoder::with_holes(source, self.holes);
         encode(&mut encoder);
         Arc::new(Code { hash: encoder.finish(), ..self.code })
+    }
+
+    /// Nested functions are numbered after the references.
+    fn hide_inner_names(&mut self) {
+        let mut next = self.code.references.len() as u32;
+        for &(used, defined) in &self.inner_names {
+            let number = *self.holes.entry(defined).or_insert(next);
+            next = next.max(number + 1);
+            self.holes.insert(used, number);
+        }
+    }
+
+    fn private_name(&mut self, name: &ast::Identifier) {
+        let (text, names) = (self.mangled(name), &mut self.code.private_names);
+        let at = names.iter().position(|known| *known == text).unwrap_or(names.len());
+        names.extend((at == names.len()).then_some(text));
+        self.holes.insert(name.range, at as u32);
     }
 
     pub fn mangled(&self, name: &str) -> String {
@@ -199,7 +221,13 @@ impl<'a> Scan<'a> {
     /// Visits an expression that is no path.
     fn visit_parts(&mut self, expr: &'a Expr) {
         match expr {
+            Expr::Name(name) if let Some((_, &Binding::Function(defined))) = self.binding(&name.id) => {
+                self.inner_names.push((name.range, defined));
+            }
             Expr::Attribute(attribute) => {
+                if is_private(&attribute.attr) {
+                    self.private_name(&attribute.attr);
+                }
                 self.mention(&attribute.attr);
                 self.visit_expr(&attribute.value);
             }

@@ -2,6 +2,7 @@
 
 use ruff_python_ast::visitor::{self, Visitor};
 use ruff_python_ast::{self as ast, Expr, Parameters, Pattern, Stmt};
+use ruff_text_size::TextRange;
 use rustc_hash::FxHashMap;
 
 use super::{Path, Root, Step};
@@ -12,6 +13,8 @@ pub(super) enum Binding<'a> {
     Import(Path),
     /// Bound by one assignment and nothing else.
     Value(&'a Expr),
+    /// Bound by one `def` and nothing else; where that writes the name.
+    Function(TextRange),
     Other,
     Global,
     Nonlocal,
@@ -68,9 +71,8 @@ pub(super) fn imported(stmt: &Stmt) -> Vec<(&str, Path)> {
 impl<'a> Visitor<'a> for Scope<'a> {
     fn visit_stmt(&mut self, stmt: &'a Stmt) {
         match stmt {
-            Stmt::FunctionDef(ast::StmtFunctionDef { name, .. }) | Stmt::ClassDef(ast::StmtClassDef { name, .. }) => {
-                self.bind(name, Binding::Other);
-            }
+            Stmt::FunctionDef(function) => self.bind(&function.name, Binding::Function(function.name.range)),
+            Stmt::ClassDef(class) => self.bind(&class.name, Binding::Other),
             Stmt::Global(global) => global.names.iter().for_each(|name| self.bind(name, Binding::Global)),
             Stmt::Nonlocal(nonlocal) => nonlocal.names.iter().for_each(|name| self.bind(name, Binding::Nonlocal)),
             Stmt::Import(_) | Stmt::ImportFrom(_) => {

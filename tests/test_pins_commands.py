@@ -113,9 +113,13 @@ def test_an_acceptance_brings_rows_back_for_those_exact_digests(locked, db):
     assert current() == []
 
 
-def test_there_must_be_a_drift_to_accept(locked):
+def test_a_refused_or_dry_acceptance_writes_nothing(locked):
     assert "not drifted" in locked.unstale("accept", "docs/flip.json", "--why", "x", code=2).stderr
     assert "docs/flip.json" in locked.unstale("accept", "docs/flap.json", "--why", "x", code=2).stderr
+    locked.edit("steps.py", "return 2", "return 3")
+    assert "--why" in locked.unstale("accept", "docs/scale.json", "--why", " ", code=2).stderr
+    assert "would accept 1 pin" in locked.unstale("accept", "scale.json", "--why", "x", "--dry-run", cwd="docs").stdout
+    assert states(locked, 1)["scale.json"] == "drifted"
     assert not (locked.root / ".unstale/accepted.toml").exists()
 
 

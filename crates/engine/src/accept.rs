@@ -37,13 +37,27 @@ pub struct Left {
     pub passes: bool,
 }
 
+/// Who accepts a change, when, and why.
+pub(crate) struct Signature {
+    pub why: String,
+    pub who: String,
+    pub when: String,
+}
+
+impl Signature {
+    pub fn new(project: &Project, why: &str) -> Result<Self, Error> {
+        if why.trim().is_empty() {
+            return Err(Error::Refused("--why must say why the change leaves the result as it is".into()));
+        }
+        Ok(Self { why: secrets::scrub_text(why.trim()).into_owned(), who: reviewer(project), when: timestamp() })
+    }
+}
+
 /// Works out the acceptances, and writes nothing.
 pub fn review(project: &Project, judge: &Judge, explainer: &Explainer, request: &Request) -> Result<Review, Error> {
-    if request.why.trim().is_empty() {
-        return Err(Error::Refused("--why must say why the change leaves the result as it is".into()));
-    }
+    let Signature { why, who, when } = Signature::new(project, &request.why)?;
     let changes: Vec<String> = request.changes.iter().map(|change| portable(project, change)).collect();
-    let (who, when, mut review) = (reviewer(project), timestamp(), Review::default());
+    let mut review = Review::default();
     let verdicts = judge.verdicts(&request.runs)?;
     check_known(&changes, &verdicts, explainer)?;
     for verdict in verdicts {
@@ -60,7 +74,7 @@ pub fn review(project: &Project, judge: &Judge, explainer: &Explainer, request: 
         }
         let acceptance = Acceptance {
             run: verdict.run.clone(),
-            why: secrets::scrub_text(request.why.trim()).into_owned(),
+            why: why.clone(),
             who: who.clone(),
             when: when.clone(),
             changes: present_hashes(&stale),

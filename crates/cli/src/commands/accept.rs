@@ -1,12 +1,12 @@
 use serde_json::json;
-use unstale_engine::Project;
 use unstale_engine::accept::{self, Request, Review};
 use unstale_engine::explain::{Detail, Explainer};
 use unstale_engine::verdict::{State, Verdict};
+use unstale_engine::{Project, gate};
 
 use crate::error::{Exit, Result};
-use crate::render::count;
 use crate::render::details::Details;
+use crate::render::{count, pins};
 use crate::term::{self, BOLD, Page, YELLOW};
 use crate::{progress, survey};
 
@@ -16,7 +16,7 @@ use crate::{progress, survey};
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").args(["runs", "all", "change"]).required(true).multiple(true))]
 pub struct Args {
-    /// The runs to accept
+    /// The runs to accept; or the drifted pins, each by its name or its document's
     #[arg(value_name = "RUN")]
     runs: Vec<String>,
     /// Why the change does not matter; kept in .unstale/accepted.toml
@@ -40,6 +40,9 @@ impl Args {
     pub fn run(self) -> Result {
         let project = Project::find()?;
         let judge = survey::judge(&project);
+        if self.change.is_empty() && gate::accept::names_pins(&project, &judge.records, &self.runs)? {
+            return self.accept_pins(&project);
+        }
         let explainer = Explainer::new(&project, &judge);
         let request = Request { runs: self.runs, changes: self.change, why: self.why };
         let review = progress::hashing(|| accept::review(&project, &judge, &explainer, &request))?;
@@ -50,10 +53,25 @@ impl Args {
             let accepted: Vec<_> = review.accepted.iter().map(|(_, acceptance)| acceptance).collect();
             term::json(&json!({"accepted": accepted, "left": review.left, "dry_run": self.dry_run}))?;
         } else {
-            page(&review, &explainer, if self.dry_run { "would accept" } else { "accepted" }).print()?;
+            page(&review, &explainer, verb(self.dry_run)).print()?;
         }
         Ok(if review.left.iter().all(|left| left.passes) { Exit::Passed } else { Exit::Failed })
     }
+
+    fn accept_pins(&self, project: &Project) -> Result {
+        let accepted = gate::accept::accept(project, &self.runs, &self.why, self.dry_run)?;
+        if self.json {
+            term::json(&json!({"pins": accepted, "dry_run": self.dry_run}))?;
+        } else {
+            let summary = format!("{} {}", verb(self.dry_run), count(accepted.len(), "pin"));
+            pins::changes(&accepted).line(summary + "; views follow at the next `unstale pins publish`").print()?;
+        }
+        Ok(Exit::Passed)
+    }
+}
+
+fn verb(dry_run: bool) -> &'static str {
+    if dry_run { "would accept" } else { "accepted" }
 }
 
 fn page(review: &Review, explainer: &Explainer, verb: &str) -> Page {

@@ -7,31 +7,25 @@ use rustc_hash::FxHashMap;
 use unstale_store::Store;
 use unstale_store::ledger::Acceptance;
 
+use crate::accept::Signature;
 use crate::pin::{self, Drift, Pin};
 use crate::{Error, Hash};
 
 /// Among an acceptance's changes, the stamp whose rows it makes current again.
 const ACCEPTED_STAMP: &str = "rows stamped";
 
-/// Who reviewed a drift, when, and why it changes no result.
-pub struct Review {
-    pub why: String,
-    pub who: String,
-    pub when: String,
-}
-
 fn hash_of(stamp: &str) -> Hash {
     Hash::of(stamp.as_bytes())
 }
 
 /// The ledger's line for a review of the drift from `was` to `now`.
-pub(super) fn acceptance(name: &str, was: &Pin, now: &Pin, review: &Review) -> Acceptance {
+pub(super) fn acceptance(name: &str, was: &Pin, now: &Pin, signature: &Signature) -> Acceptance {
     let moved = pin::drift(was, now).into_iter().map(|drift| (drift.subject, drift.now));
     Acceptance {
         run: format!("pin:{name}"),
-        why: review.why.clone(),
-        who: review.who.clone(),
-        when: review.when.clone(),
+        why: signature.why.clone(),
+        who: signature.who.clone(),
+        when: signature.when.clone(),
         changes: moved.chain([(ACCEPTED_STAMP.into(), was.stamp())]).collect(),
         record: hash_of(&was.stamp()),
         state: hash_of(&now.stamp()),

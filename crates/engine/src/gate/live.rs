@@ -30,6 +30,12 @@ enum Documents {
     Object(String),
 }
 
+impl Settings {
+    pub fn pins_nothing(&self) -> bool {
+        self.documents.is_empty()
+    }
+}
+
 #[derive(Deserialize)]
 pub struct Live {
     pub pins: Pins,
@@ -57,7 +63,7 @@ fn unconfigured(project: &Project, cause: &str) -> Error {
 
 fn ask(project: &Project, action: &str) -> Result<Live, Error> {
     let settings = &project.config.pins;
-    if settings.documents.is_empty() {
+    if settings.pins_nothing() {
         let cause = "nothing to pin; under [pins.documents], add \"module:registry\" = [\"folder/*.yaml\"]";
         return Err(unconfigured(project, cause));
     }

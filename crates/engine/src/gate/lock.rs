@@ -11,9 +11,8 @@ use serde::{Deserialize, Serialize};
 use unstale_store::{Store, StoreError, atomic};
 use unstale_syntax::normalise;
 
-use super::currency::{Review, acceptance};
+use crate::Error;
 use crate::pin::{self, Drift, Pin};
-use crate::{Error, suggest};
 
 const FORMAT: u32 = 1;
 
@@ -78,7 +77,7 @@ pub fn load(store: &Store) -> Result<Pins, Error> {
     pins.into_iter().map(checked).collect()
 }
 
-fn save(store: &Store, _: &atomic::Lock, pins: &Pins) -> Result<(), Error> {
+pub(super) fn save(store: &Store, _: &atomic::Lock, pins: &Pins) -> Result<(), Error> {
     let (path, text) = (path(store), format!("{:#}\n", serde_json::json!(LockFile { format: FORMAT, pins })));
     Ok(atomic::write(&path, text.as_bytes()).map_err(StoreError::io("write", &path))?)
 }
@@ -101,47 +100,5 @@ pub fn update(store: &Store, today: &Pins) -> Result<Vec<Finding>, Error> {
     let lock = store.lock()?;
     let findings = compare(&load(store)?, today);
     save(store, &lock, today)?;
-    Ok(findings)
-}
-
-/// The locked pins that `typed` names: one by its full name, or each pin of a document.
-pub fn named<'a>(locked: &'a Pins, typed: &str) -> Vec<&'a str> {
-    let typed = typed.replace('\\', "/");
-    let is_named = |name: &&str| *name == typed || document_of(name) == typed.trim_start_matches("./");
-    locked.keys().map(String::as_str).filter(is_named).collect()
-}
-
-fn document_of(name: &str) -> &str {
-    name.split_once(':').map_or(name, |(_, document)| document)
-}
-
-/// Records that the named pins' drift changes no result, and locks them as they are today. All or nothing.
-pub fn accept(store: &Store, typed: &[String], today: &Pins, review: &Review) -> Result<Vec<Finding>, Error> {
-    let lock = store.lock()?;
-    let mut locked = load(store)?;
-    let mut findings = compare(&locked, today);
-    let mut chosen = BTreeSet::new();
-    for typed in typed {
-        let names = named(&locked, typed);
-        if names.is_empty() {
-            let suggestion = suggest::nearest(typed, locked.keys().map(|name| document_of(name)));
-            return Err(Error::Refused(format!("no locked pin is named {typed:?}{suggestion}")));
-        }
-        chosen.extend(names);
-    }
-    findings.retain(|finding| finding.state == Standing::Drifted && chosen.contains(finding.pin.as_str()));
-    if findings.is_empty() {
-        return Err(Error::Refused(
-            "those pins have not drifted from the lock file; if they were locked again, restore the older file first"
-                .into(),
-        ));
-    }
-    let names = || findings.iter().map(|finding| &finding.pin);
-    store.accept(
-        &lock,
-        &names().map(|name| acceptance(name, &locked[name], &today[name], review)).collect::<Vec<_>>(),
-    )?;
-    locked.extend(names().map(|name| (name.clone(), today[name].clone())));
-    save(store, &lock, &locked)?;
     Ok(findings)
 }

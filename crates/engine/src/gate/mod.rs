@@ -2,6 +2,7 @@
 //!
 //! This module decides and writes the statements. The Python package sends them over the user's connections.
 
+pub mod accept;
 pub mod currency;
 pub mod live;
 pub mod lock;

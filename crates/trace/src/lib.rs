@@ -1,1 +1,9 @@
-//! What a process did, and the journals that carry it between processes.
+//! What a process did, and the journals that carry it between processes. Paths here are absolute.
+
+mod event;
+pub mod family;
+pub mod journal;
+mod seen;
+
+pub use event::{Event, File, Function, How, Interpreter, Listing, Module, Reading, Spawn, Writing, WriteMode};
+pub use seen::{FileUse, Seen};

@@ -1,0 +1,189 @@
+//! Assembles a whole record and saves it.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use unstale_store::record::{Command, Doubt, Origin, Python, Record, Recorded, Status, Tracking};
+use unstale_syntax::summary::{Flags, Root, Summary, Sym};
+use unstale_trace::{Function, Seen};
+
+use super::code::Assembly;
+use super::data::Data;
+use super::hasher::Hasher;
+use super::{naming, own_cache, save};
+use crate::origin::Origins;
+use crate::sources::Parsed;
+use crate::{Error, Project, paths, secrets};
+
+/// Inputs up to this size are read for words, until this much has been read in all.
+const SMALL_TEXT: u64 = 256 << 10;
+const MOST_TEXT: u64 = 4 << 20;
+
+/// How a process was started.
+#[derive(Clone, Default)]
+pub struct Launch {
+    pub argv: Vec<String>,
+    pub folder: PathBuf,
+    pub script: Option<PathBuf>,
+}
+
+pub enum Name {
+    Given(String),
+    Wrapped(String),
+    Implicit,
+}
+
+pub struct Builder<'a> {
+    pub project: &'a Project,
+    pub parsed: &'a Parsed,
+    pub hasher: &'a Hasher,
+    pub launch: &'a Launch,
+}
+
+impl Launch {
+    pub fn command(&self, project: &Project, variables: &BTreeMap<String, Option<String>>) -> Command {
+        let folder = Some(project.paths.portable(&self.folder)).filter(|folder| folder != ".");
+        secrets::command(&self.argv, folder.unwrap_or_default(), variables, &project.paths)
+    }
+}
+
+impl Builder<'_> {
+    /// Saves the run. Returns what to tell the user, which is all of its results if they could not be stored.
+    pub fn finish(&self, name: Name, seen: &Seen, status: Status, took: Duration) -> Vec<String> {
+        let mut record = self.outline(seen, status);
+        record.meta.seconds = took.as_millis() as f64 / 1000.0;
+        let values = record.values.clone();
+        self.complete_and_save(name, seen, record).unwrap_or_else(|error| {
+            let results = values.iter().map(|(key, recorded)| format!("\n  {key} = {}", recorded.value));
+            vec![format!("ERROR: the run was NOT recorded: {error}\nits results:{}", results.collect::<String>())]
+        })
+    }
+
+    fn outline(&self, seen: &Seen, status: Status) -> Record {
+        let value = |(key, json): (&String, &String)| Some((key.clone(), serde_json::from_str::<Recorded>(json).ok()?));
+        let doubt = |(file, why): &(_, String)| Doubt { path: self.project.paths.portable(Path::new::<unstale_trace::File>(file)), why: why.clone() };
+        Record {
+            status,
+            command: Some(self.launch.command(self.project, &seen.variables)),
+            params: seen.params.iter().map(|(key, value)| (key.clone(), secrets::scrub_value(key, value))).collect(),
+            values: seen.values.iter().filter_map(value).collect(),
+            reads: seen.reads.iter().filter(|(key, _)| !seen.values.contains_key(*key)).map(|(key, read)| (key.clone(), read.clone())).collect(),
+            python: self.python(seen),
+            doubts: seen.doubts.iter().map(doubt).collect(),
+            notes: seen.notes.clone(),
+            ..Record::default()
+        }
+    }
+
+    fn complete_and_save(&self, name: Name, seen: &Seen, mut record: Record) -> Result<Vec<String>, Error> {
+        let project = self.project;
+        let base = match name {
+            Name::Given(run) => (record.run = run, None).1,
+            Name::Wrapped(run) => ((record.run, record.origin) = (run, Origin::Command), None).1,
+            Name::Implicit => {
+                record.script = Some(self.launch.script.as_ref().map_or("python".into(), |script| project.paths.portable(script)));
+                record.script.as_deref().map(naming::of_script)
+            }
+        };
+        self.hasher.with_known(|known| {
+            let mut data = Data::new(project, seen, known);
+            record.outputs = data.outputs();
+            let has_read = data.files.values().any(|it| it.used.read.is_some());
+            let run = || base.as_ref().map_or_else(|| record.run.clone(), |base| naming::choose(project, base, &record).name);
+            let previous = has_read.then(|| project.store.load(&run()).ok()?).flatten();
+            let previous = previous.filter(|previous| own_cache::adopt(&mut data, previous, &mut record)).map(|stored| stored.record);
+            data.add_inputs(&mut record);
+            previous.iter().for_each(|earlier| own_cache::inherit_reads(&mut record, earlier));
+            if !seen.modules.is_empty() || previous.is_some() || seen.unobserved().next().is_some() || !seen.whole.is_empty() {
+                let texts = self.texts(seen, &record);
+                record.code = Assembly::new(project, self.parsed, seen, previous.as_ref().map(|it| &it.code), &mut record).finish(&texts);
+            }
+        });
+        tidy(&mut record);
+        save::with_store(project, |store, lock| {
+            let choice = base.map(|base| naming::choose(project, &base, &record));
+            choice.iter().for_each(|choice| record.run.clone_from(&choice.name));
+            let (run, complete) = (record.run.clone(), record.status == Status::Complete);
+            let mut notices = save::save(project, store, lock, record)?;
+            for old in choice.iter().flat_map(|choice| &choice.replaced).filter(|_| complete) {
+                if old.record.run != run {
+                    store.remove(lock, &old.record.run)?;
+                }
+                notices.extend((old.record.status == Status::Complete).then(|| naming::notice(&old.record)));
+            }
+            Ok(notices)
+        })
+    }
+
+    fn python(&self, seen: &Seen) -> Option<Python> {
+        let interpreter = seen.interpreter.as_ref()?;
+        let portable = |path: &Path| self.project.paths.portable(path);
+        let prefix = Some(portable(&interpreter.prefix)).filter(|prefix| paths::is_inside(prefix));
+        let mut python = Python { version: interpreter.version.clone(), prefix, ..Python::default() };
+        for (site, top) in &seen.packages {
+            let distributions = self.parsed.distributions(site, top, || Origins::new(Vec::new()));
+            python.sites.extend((!distributions.is_empty() && !site.starts_with(&interpreter.prefix)).then(|| portable(site)));
+            python.packages.extend(distributions.into_iter().map(|it| (it.name, it.version)));
+        }
+        Some(python)
+    }
+
+    /// The command line, variables, parameters and small text inputs: any of them may name a definition.
+    fn texts(&self, seen: &Seen, record: &Record) -> Vec<String> {
+        let arguments = self.launch.argv.iter().chain(seen.joined.iter().flatten()).filter(|word| !word.ends_with(".py"));
+        let mut texts: Vec<String> = arguments.chain(seen.variables.values().flatten()).cloned().collect();
+        let mut left = MOST_TEXT;
+        for input in record.inputs.iter().filter(|input| input.by == Tracking::Content) {
+            let path = self.project.paths.resolve(&input.path);
+            let inside = seen.files.iter().filter(|(file, used)| used.read.is_some() && Path::new(file).starts_with(&path)).map(|(file, _)| PathBuf::from(file));
+            let mut files: Vec<PathBuf> = if path.is_dir() && input.declared { inside.collect() } else { vec![path.clone()] };
+            files.sort_unstable();
+            for file in files {
+                if let Some(size) = fs::metadata(&file).ok().filter(|it| it.is_file()).map(|it| it.len()).filter(|&size| size <= SMALL_TEXT.min(left)) {
+                    left = left.saturating_sub(size.max(4096));
+                    texts.extend(fs::read_to_string(file));
+                }
+            }
+        }
+        texts
+    }
+
+    fn summary(&self, loaded: &Seen, function: &Function) -> Option<&Summary> {
+        self.parsed.of_text(self.project, &loaded.loads(&function.file).next()?.text)
+    }
+
+    fn bodies(&self, loaded: &Seen, function: &Function) -> Vec<(&unstale_syntax::summary::Item, &unstale_syntax::summary::Function)> {
+        let Some(summary) = self.summary(loaded, function) else { return Vec::new() };
+        let unit = summary.unit_of(&function.qualified, function.line).ok().flatten().unwrap_or_default();
+        summary.definitions(unit).into_iter().map(|at| summary.item(at)).filter_map(|item| Some((item, item.function()?))).collect()
+    }
+
+    /// Every name that a function mentions, in any way, and those of itself and its classes.
+    pub fn mentions(&self, loaded: &Seen, function: &Function) -> Vec<Sym> {
+        let mut names: Vec<Sym> = function.qualified.split('.').map(Sym::of).collect();
+        for code in self.bodies(loaded, function).iter().flat_map(|(item, it)| [item.header.get(), it.body.get()]) {
+            names.extend(code.mentions.iter().filter_map(|it| if let Root::Global(name) = it.root { Some(name) } else { None }));
+            names.extend(code.attributes.iter().chain(&code.words));
+            names.extend(code.imports.iter().filter_map(|import| import.member.as_deref().map(Sym::of)));
+        }
+        names
+    }
+
+    /// A worker's memory cannot be looked at from here, so its past counts if any of that code can keep state.
+    pub fn add_worker_state(&self, loaded: &Seen, seen: &mut Seen, pooled: &Seen) {
+        let keeps_state = |function| self.bodies(loaded, function).iter().any(|(_, it)| it.cached || it.body.get().flags.contains(Flags::KEEPS_STATE));
+        if pooled.code.iter().any(|(function, _)| keeps_state(function)) {
+            seen.inherit(pooled);
+        }
+    }
+}
+
+fn tidy(record: &mut Record) {
+    record.inputs.sort_unstable();
+    record.inputs.dedup();
+    record.outputs.sort_unstable();
+    record.doubts.sort_unstable();
+    record.doubts.dedup();
+}

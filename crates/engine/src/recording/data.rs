@@ -1,0 +1,255 @@
+//! A record's inputs and outputs, from what was done to each file.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use unstale_store::folder::{self, Found, Pattern};
+use unstale_store::record::{Doubt, Input, Output, Record, Tracking};
+use unstale_store::stamp::{Kind, Stamp};
+use unstale_store::parallel;
+use unstale_syntax::Hash;
+use unstale_trace::{FileUse, Listing, Reading, Seen, WriteMode};
+
+use super::collapse::{Group, collapse};
+use super::hasher::{self, Known};
+use crate::files::{self, Own, PRESENT};
+use crate::{Project, paths};
+
+/// A group that is a small part of its folder is listed file by file, up to this many.
+const MOST_LISTED: usize = 2000;
+
+/// What was done to one file, and its stamp now.
+#[derive(Clone)]
+pub struct Touched<'a> {
+    pub path: &'a Path,
+    pub used: FileUse,
+    pub now: Option<Stamp>,
+}
+
+pub struct Data<'a> {
+    pub project: &'a Project,
+    pub seen: &'a Seen,
+    pub known: &'a Known<'a>,
+    /// By portable path.
+    pub files: BTreeMap<String, Touched<'a>>,
+}
+
+impl Touched<'_> {
+    pub fn is_written(&self) -> bool {
+        let before = self.used.wrote.map(|it| it.before).or(self.used.named.map(|(before, _)| before));
+        let replaced = self.used.wrote.is_some_and(|it| it.mode == WriteMode::Replace);
+        self.used.artifact || self.now.is_some() && (replaced || before.is_some_and(|before| before != self.now))
+    }
+
+    pub fn is_log(&self) -> bool {
+        self.used.wrote.is_some_and(|it| it.mode == WriteMode::Append) || self.path.extension().is_some_and(|end| end == "log")
+    }
+}
+
+impl<'a> Data<'a> {
+    pub fn new(project: &'a Project, seen: &'a Seen, known: &'a Known<'a>) -> Self {
+        let all: Vec<_> = seen.files.iter().collect();
+        let touched = parallel::map(&all, 512, |&(file, used)| {
+            let path = Path::new(file);
+            (project.paths.portable(path), Touched { path, used: used.clone(), now: Stamp::of(path) })
+        });
+        let mut files = BTreeMap::<String, Touched>::new();
+        for (portable, it) in touched {
+            let declared = it.used.artifact || it.used.input.is_some();
+            if declared || !project.config.files.exclude.matches(&portable) && !folder::is_sidecar(Path::new(""), it.path) {
+                // One file, reached by two spellings.
+                files.entry(portable).and_modify(|known| known.used.join(&it.used)).or_insert(it);
+            }
+        }
+        Self { project, seen, known, files }
+    }
+
+    fn largest(&self) -> u64 {
+        self.project.config.files.stat_above_mb.saturating_mul(1 << 20)
+    }
+
+    pub fn outputs(&self) -> Vec<Output> {
+        let written = || self.files.iter().filter(|(_, it)| it.is_written());
+        let is_artifact = |it: &Touched| it.used.artifact || it.used.wrote.is_some_and(|it| it.figure);
+        let (groups, mut single) = collapse(written().filter(|(_, it)| !it.used.artifact).map(|(path, _)| &**path));
+        single.extend(written().filter(|(_, it)| it.used.artifact).map(|(path, _)| &**path));
+        let output = |&path: &&str| {
+            let it = &self.files[path];
+            let hashed = it.used.artifact || !it.is_log() && it.now.is_some_and(|now| now.kind == Kind::File && now.size <= self.largest());
+            let hash = hashed.then(|| folder::content(&self.project.store.cache, it.path).ok()).flatten();
+            Output { path: path.into(), hash, declared: is_artifact(it), ..Output::default() }
+        };
+        let mut outputs = parallel::map(&single, 16, output);
+        outputs.extend(groups.into_iter().map(|group| Output { path: group.folder, pattern: Some(group.pattern), ..Output::default() }));
+        outputs
+    }
+
+    /// Adds the inputs, once the outputs are in the record.
+    pub fn add_inputs(&self, record: &mut Record) {
+        let own = Own::new(&record.outputs);
+        let mut found = Inputs { data: self, own: &own, inputs: Vec::new(), doubts: Vec::new() };
+        found.folders();
+        found.reads();
+        found.listings();
+        found.probes();
+        let Inputs { inputs, doubts, .. } = found;
+        record.inputs.extend(inputs);
+        record.doubts.extend(doubts);
+    }
+
+    /// The read that makes it an input, if it is one.
+    pub fn reading(&self, portable: &str, it: &Touched) -> Option<Reading> {
+        let named = || it.used.named?.0.filter(|stamp| stamp.kind == Kind::File && !it.is_written() && it.used.wrote.is_none());
+        let reading = it.used.read.or_else(|| Some(Reading { stamp: named()?, log: None, as_source: true }))?;
+        let is_code = reading.as_source && it.used.input.is_none() && self.seen.is_loaded(it.path.as_os_str());
+        // A folder that was filled under another name and then renamed.
+        let in_own_folder = || paths::ancestors(portable).any(|(folder, _)| self.files.get(folder).is_some_and(|it| it.used.is_own()));
+        let was_scratch = it.now.is_none() && (it.used.named.is_some_and(|(before, _)| before.is_none()) || reading.stamp.changed >= self.seen.since);
+        let made_by_child = it.used.named.is_some_and(|(before, _)| before != Some(reading.stamp)) && it.now == Some(reading.stamp);
+        (it.used.input.is_some() || !(is_code || was_scratch || made_by_child || in_own_folder())).then_some(reading)
+    }
+
+    pub fn as_read(&self, it: &Touched, reading: &Reading) -> Option<Hash> {
+        it.used.hash.or_else(|| self.known.get(it.path, &reading.stamp)).or_else(|| hasher::hash_if_unchanged(self.project, it.path, reading))
+    }
+}
+
+struct Inputs<'a> {
+    data: &'a Data<'a>,
+    own: &'a Own<'a>,
+    inputs: Vec<Input>,
+    doubts: Vec<Doubt>,
+}
+
+impl Inputs<'_> {
+    fn doubt(&mut self, path: &str, why: impl Into<String>) {
+        self.doubts.push(Doubt { path: path.into(), why: why.into() });
+    }
+
+    /// Hashes a folder as it is now. Whether no file in it is newer than `since`.
+    fn folder(&mut self, path: &str, pattern: Option<&str>, by: Tracking, declared: bool, since: i64) -> bool {
+        let (known, newer) = (self.data.known, AtomicBool::new(false));
+        let each = |path: &Path, stamp: &Stamp| {
+            newer.fetch_or(stamp.changed > since, Ordering::Relaxed);
+            known.get(path, stamp)
+        };
+        match files::hash(self.data.project, (path, pattern, by), self.own, each) {
+            Ok(hash) => self.inputs.push(Input { path: path.into(), pattern: pattern.map(str::to_owned), by, hash, declared }),
+            Err(error) => self.doubt(path, format!("could not be hashed: {error}")),
+        }
+        !newer.into_inner()
+    }
+
+    fn folders(&mut self) {
+        for (path, it) in self.data.files.iter().filter(|(_, it)| it.now.is_some_and(|now| now.kind == Kind::Folder)) {
+            if let Some((by, since)) = it.used.input {
+                if !self.folder(path, None, by, true, since) {
+                    self.doubt(path, "changed while the run was using it");
+                }
+            } else if let Some((_, since)) = it.used.named.filter(|_| !it.is_written() && !self.own.touches(path)) {
+                let by = self.affordable(&folder::walk(it.path, &Pattern::EVERYTHING, true).unwrap_or_default());
+                // Then the child wrote in it, and it is no input.
+                if !self.folder(path, None, by, false, since) {
+                    self.inputs.pop();
+                }
+            }
+        }
+    }
+
+    fn affordable(&self, found: &[Found]) -> Tracking {
+        let bytes: u64 = found.iter().filter_map(|it| it.stamp).map(|stamp| stamp.size).sum();
+        if bytes > self.data.largest() { Tracking::Stat } else { Tracking::Content }
+    }
+
+    fn reads(&mut self) {
+        let data = self.data;
+        let folders: Vec<String> = self.inputs.iter().map(|input| input.path.clone()).collect();
+        let (mut steady, mut single) = (Vec::new(), Vec::new());
+        for (path, it) in &data.files {
+            let Some(reading) = data.reading(path, it) else { continue };
+            if it.used.input.is_some() || it.now != Some(reading.stamp) || reading.log.is_some() {
+                single.push(&**path);
+            } else if !paths::ancestors(path).any(|(folder, _)| folders.iter().any(|it| it == folder)) {
+                steady.push(&**path);
+            }
+        }
+        let (groups, rest) = collapse(steady);
+        single.extend(rest);
+        for group in groups {
+            self.group(group, &mut single);
+        }
+        let input = |&path: &&str| {
+            let it = &data.files[path];
+            let reading = data.reading(path, it)?;
+            let by = it.used.input.map_or(if reading.stamp.size > data.largest() { Tracking::Stat } else { Tracking::Content }, |(by, _)| by);
+            let hash = if by == Tracking::Stat { files::stat_hash(&reading.stamp, reading.log.as_ref()) } else { data.as_read(it, &reading)? };
+            Some(Input { path: path.into(), pattern: None, by, hash: Some(hash), declared: it.used.input.is_some() })
+        };
+        for (path, input) in single.iter().zip(parallel::map(&single, 16, input)) {
+            match input {
+                Some(input) => self.inputs.push(input),
+                // The run could not read it either.
+                None if data.files[*path].now == data.files[*path].used.read.map(|it| it.stamp) && std::fs::File::open(data.files[*path].path).is_err() => {}
+                None => self.doubt(path, "changed while the run was using it"),
+            }
+        }
+    }
+
+    fn group<'g>(&mut self, group: Group<'g>, single: &mut Vec<&'g str>) {
+        let all = folder::walk(&self.data.project.paths.resolve(&group.folder), &Pattern::new(&group.pattern), true).unwrap_or_default();
+        let sparse = all.len() > 4 * group.paths.len() || all.len() < group.paths.len();
+        if sparse && group.paths.len() <= MOST_LISTED {
+            return single.extend(group.paths);
+        }
+        let by = if sparse { Tracking::Stat } else { self.affordable(&all) };
+        self.folder(&group.folder, Some(&group.pattern), by, false, i64::MAX);
+    }
+
+    fn names_then(&self, folder: &str, listing: &Listing) -> Option<Hash> {
+        let found = listing.found.as_ref()?.iter().map(|(below, is_folder)| Found { below: below.clone(), is_folder: *is_folder, stamp: None });
+        let mut found = found.collect();
+        files::retain_others(self.data.project, folder, self.own, &mut found);
+        Some(files::names(Path::new(&listing.folder), &found))
+    }
+
+    fn listings(&mut self) {
+        let project = self.data.project;
+        let mut listed = BTreeMap::new();
+        for listing in self.data.seen.listings.values() {
+            let path = project.paths.portable(Path::new(&listing.folder));
+            let hash = self.names_then(&path, listing);
+            let is_own = self.is_own(&path) && (hash.is_none() || !Path::new(&listing.folder).exists());
+            let is_scratch = !paths::is_inside(&path) && !Path::new(&listing.folder).exists();
+            if !is_own && !is_scratch && !project.config.files.exclude.matches(&path) {
+                listed.insert(files::subject(&path, Some(listing.pattern.as_deref().unwrap_or("*"))), Input { path, pattern: listing.pattern.clone(), by: Tracking::Names, hash, declared: false });
+            }
+        }
+        let is_steady = |input: &Input| files::hash(project, (&input.path, input.pattern.as_deref(), input.by), self.own, |_, _| None).ok() == Some(input.hash);
+        let (groups, _) = collapse(listed.keys().map(String::as_str));
+        let groups: Vec<Group> = groups.into_iter().filter(|group| group.pattern.starts_with("**") && group.paths.iter().all(|path| is_steady(&listed[*path]))).collect();
+        let grouped: rustc_hash::FxHashSet<&str> = groups.iter().flat_map(|group| group.paths.clone()).collect();
+        self.inputs.extend(listed.iter().filter(|(subject, _)| !grouped.contains(subject.as_str())).map(|(_, input)| input.clone()));
+        for group in groups {
+            self.folder(&group.folder, Some("**"), Tracking::Names, false, i64::MAX);
+        }
+    }
+
+    fn is_own(&self, path: &str) -> bool {
+        self.own.touches(path) || self.data.files.get(path).is_some_and(|it| it.used.made_folder || it.used.wrote.is_some() || it.is_written())
+    }
+
+    fn probes(&mut self) {
+        let data = self.data;
+        let counts = |path: &str, it: &Touched| !self.is_own(path) && it.used.named.is_none() && !data.seen.is_loaded(it.path.as_os_str());
+        let probed: BTreeMap<&str, bool> = data.files.iter().filter_map(|(path, it)| Some((&**path, it.used.probed.filter(|_| counts(path, it))?))).collect();
+        let (steady, moved): (Vec<&str>, Vec<&str>) = probed.keys().partition(|&&path| probed[path] == data.files[path].now.is_some());
+        let (groups, single) = collapse(steady);
+        for path in single.into_iter().chain(moved) {
+            self.inputs.push(Input { path: path.into(), pattern: None, by: Tracking::Presence, hash: probed[path].then_some(PRESENT), declared: false });
+        }
+        for group in groups {
+            self.folder(&group.folder, Some(&group.pattern), Tracking::Names, false, i64::MAX);
+        }
+    }
+}

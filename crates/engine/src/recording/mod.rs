@@ -1,0 +1,25 @@
+//! From observations to a record in the store.
+
+mod build;
+mod carried;
+mod code;
+mod collapse;
+mod data;
+mod hasher;
+mod naming;
+mod own_cache;
+mod programs;
+mod queries;
+mod save;
+mod session;
+mod system;
+mod watch;
+mod wrap;
+
+pub use build::Launch;
+pub use carried::{Boundary, Root};
+pub use save::commit;
+pub use session::{RunId, Session};
+pub use unstale_trace as trace;
+pub use watch::Caller;
+pub use wrap::{Declared, Wrapped, wrap};

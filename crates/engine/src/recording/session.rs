@@ -1,0 +1,255 @@
+//! One observed process: which run each observation belongs to, and when records are written.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use rustc_hash::FxHashSet;
+use unstale_store::record::{Recorded, Status};
+use unstale_trace::family::Family;
+use unstale_trace::{Event, Interpreter, Seen};
+
+use super::build::{Builder, Launch, Name};
+use super::carried::{Boundary, Carrier};
+use super::hasher::Hasher;
+use super::queries::Values;
+use super::system::System;
+use crate::config::{self, Config};
+use crate::sources::Parsed;
+use crate::Project;
+
+/// Names the run of `unstale run` to the processes under it.
+pub const WRAPPED: &str = "UNSTALE_RUN";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct RunId(pub u64);
+
+pub(super) struct Open {
+    pub id: RunId,
+    name: String,
+    pub seen: Seen,
+    /// What pool workers did before this run, and may remember.
+    pooled: Seen,
+    started: Instant,
+}
+
+pub struct Session {
+    pub(super) project: Arc<Project>,
+    pub(super) launch: Launch,
+    pub(super) system: System,
+    pub(super) family: Family,
+    pub(super) hasher: Hasher,
+    pub(super) parsed: Parsed,
+    /// What happened outside every run, and what lasts.
+    pub(super) outside: Seen,
+    /// What the finished runs depended on, for the implicit one.
+    finished: Seen,
+    pub(super) open: Vec<Open>,
+    pub(super) carrier: Carrier,
+    pub(super) values: Values,
+    /// Fingerprints of what has been reported since the last run boundary.
+    pub(super) recent: FxHashSet<u64>,
+    pub(super) folder: Option<PathBuf>,
+    /// Its values belong to its parent's run.
+    pub is_worker: bool,
+    wrapper: Option<String>,
+    runs: u64,
+    started: Instant,
+    /// For the user, on standard error.
+    pub notices: Vec<String>,
+}
+
+impl Session {
+    /// Writes nothing, unless an observed parent is waiting for a journal.
+    pub fn start(launch: Launch, interpreter: Interpreter) -> Self {
+        let root = Project::find_root(launch.script.as_deref());
+        let (config, notices) = match Config::load(&root.join(config::FILE_NAME)) {
+            Ok(config) => (config, Vec::new()),
+            Err(error) => (Config::default(), vec![format!("{error}\nrecording with the default settings")]),
+        };
+        let project = Arc::new(Project::with_config(root, config));
+        let mut family = Family::from_environment();
+        if family.is_child() {
+            family.start_journal(Some(launch.argv.iter().skip(1).cloned().collect()));
+        }
+        let mut session = Self {
+            system: System::new(&project, Some(&interpreter)),
+            hasher: Hasher::new(project.clone()),
+            wrapper: std::env::var(WRAPPED).ok().filter(|_| family.is_child()),
+            project,
+            launch,
+            family,
+            parsed: Parsed::default(),
+            outside: Seen::default(),
+            finished: Seen::default(),
+            open: Vec::new(),
+            carrier: Carrier::default(),
+            values: Values::default(),
+            recent: FxHashSet::default(),
+            folder: None,
+            is_worker: false,
+            runs: 0,
+            started: Instant::now(),
+            notices,
+        };
+        session.observe(Event::Interpreter(interpreter));
+        session
+    }
+
+    pub fn project(&self) -> &Arc<Project> {
+        &self.project
+    }
+
+    pub fn family(&self) -> &Family {
+        &self.family
+    }
+
+    pub fn lasting(&self) -> &Seen {
+        &self.outside
+    }
+
+    /// Whether what happens now may be kept from some later run.
+    pub fn is_dividing(&self) -> bool {
+        !self.open.is_empty() || self.family.is_child()
+    }
+
+    pub fn observe(&mut self, event: Event) {
+        self.family.tell(&event);
+        self.file_away(event);
+    }
+
+    /// Runs that overlap in time, in threads or one inside another, all get it.
+    fn file_away(&mut self, event: Event) {
+        let is_product = matches!(event, Event::Value(..) | Event::Param(..) | Event::Artifact(_));
+        match &mut self.open[..] {
+            [.., last] if is_product => last.seen.apply(event),
+            open @ [_, ..] if !event.is_lasting() => open.iter_mut().for_each(|run| run.seen.apply(event.clone())),
+            _ => self.outside.apply(event),
+        }
+    }
+
+    /// A value, a parameter or an artifact, for `run` or else for the implicit run.
+    pub fn produce(&mut self, run: Option<RunId>, event: Event) {
+        let only = (self.open.len() == 1).then_some(0);
+        match self.open.iter().position(|open| Some(open.id) == run).or(only) {
+            Some(at) => self.open[at].seen.apply(event),
+            None if self.is_worker || self.wrapper.is_some() => self.family.tell(&event),
+            None => self.outside.apply(event),
+        }
+    }
+
+    pub fn record(&mut self, run: Option<RunId>, key: String, recorded: &Recorded) {
+        self.produce(run, Event::Value(key, serde_json::json!(recorded).to_string()));
+    }
+
+    /// Before a child starts, so that runs recorded there can depend on what was done here.
+    pub fn expect_worker(&mut self) {
+        if !self.family.is_journalling() {
+            self.family.start_journal(None);
+            let mut past = self.everything();
+            self.open.iter().for_each(|run| past.inherit(&run.seen));
+            self.family.tell(&Event::Backlog(Box::new(past)));
+        }
+    }
+
+    pub fn before_fork(&mut self) {
+        self.hasher.stop();
+        self.expect_worker();
+    }
+
+    pub fn after_fork_in_child(&mut self) {
+        self.family.forked();
+        self.family.start_journal(None);
+        self.outside = self.everything();
+        (self.outside.values, self.outside.params) = Default::default();
+        std::mem::take(&mut self.open).iter().for_each(|run| self.outside.inherit(&run.seen));
+        self.is_worker = true;
+        self.notices.clear();
+    }
+
+    /// A worker is about to take a task. Whether a run has begun or ended since its last.
+    pub fn new_epoch(&mut self) -> bool {
+        let moved = self.family.is_child() && self.family.epoch_moved();
+        if moved {
+            self.recent.clear();
+            self.family.tell(&Event::Task);
+        }
+        moved
+    }
+
+    fn gather_children(&mut self) {
+        let news = self.family.news();
+        for past in &news.standing {
+            self.file_away(Event::Backlog(Box::new(past.clone())));
+        }
+        for past in &news.pooled {
+            self.open.iter_mut().for_each(|run| run.pooled.inherit(past));
+        }
+        news.events.into_iter().for_each(|event| self.file_away(event));
+        self.family.next_epoch();
+        self.recent.clear();
+    }
+
+    /// `None` for the run that `unstale run` is already recording.
+    pub fn begin(&mut self, name: String, boundary: Boundary) -> Option<RunId> {
+        if self.wrapper.as_ref() == Some(&name) {
+            return None;
+        }
+        self.gather_children();
+        self.runs += 1;
+        let (id, mut seen) = (RunId(self.runs), Seen::default());
+        self.open.iter().for_each(|outer| seen.inherit(&outer.seen));
+        self.carrier.begin(id, boundary, &self.outside);
+        self.open.push(Open { id, name, seen, pooled: Seen::default(), started: Instant::now() });
+        Some(id)
+    }
+
+    pub fn end(&mut self, id: RunId, status: Status, boundary: Boundary) {
+        self.gather_children();
+        let Some(at) = self.open.iter().position(|open| open.id == id) else { return };
+        let mut run = self.open.remove(at);
+        self.hasher.stop();
+        let builder = Builder { project: &self.project, parsed: &self.parsed, hasher: &self.hasher, launch: &self.launch };
+        builder.add_worker_state(&self.outside, &mut run.seen, &run.pooled);
+        let carried = self.carrier.end(id, &run.seen, boundary, &|function| builder.mentions(&self.outside, function));
+
+        let mut seen = self.outside.clone();
+        seen.values.clear();
+        if self.is_worker {
+            seen.inherit(&self.family.parents_past());
+        }
+        seen.inherit(&carried);
+        seen.extend(&run.seen);
+        self.carrier.add_earlier(&mut seen);
+        self.notices.extend(builder.finish(Name::Given(run.name), &seen, status, run.started.elapsed()));
+        self.values.changed();
+        self.finished.inherit(&run.seen);
+    }
+
+    fn everything(&self) -> Seen {
+        let mut seen = self.outside.clone();
+        seen.inherit(&self.finished);
+        seen
+    }
+
+    /// As the process ends. Writes the implicit run if it recorded anything.
+    pub fn finish(&mut self, status: Status) {
+        for id in self.open.iter().rev().map(|open| open.id).collect::<Vec<_>>() {
+            self.end(id, Status::Unfinished, Boundary::default());
+        }
+        self.gather_children();
+        self.hasher.stop();
+        let declares = |seen: &Seen| seen.files.values().any(|file| file.artifact || self.runs == 0 && file.input.is_some());
+        let recorded = !self.outside.values.is_empty() || declares(&self.outside) || self.runs == 0 && !self.outside.params.is_empty();
+        if recorded && !self.is_worker && self.wrapper.is_none() {
+            let builder = Builder { project: &self.project, parsed: &self.parsed, hasher: &self.hasher, launch: &self.launch };
+            let mut seen = std::mem::take(&mut self.outside);
+            seen.inherit(&self.finished);
+            self.notices.extend(builder.finish(Name::Implicit, &seen, status, self.started.elapsed()));
+        }
+        if (recorded || self.runs > 0 || self.wrapper.is_some()) && self.project.store.cache.folder().exists() {
+            self.project.store.cache.save();
+        }
+        self.family.dissolve();
+    }
+}

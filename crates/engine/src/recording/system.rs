@@ -1,0 +1,75 @@
+//! The places whose files are no input to anyone's result: the interpreter, the system, caches and credentials.
+
+use std::env;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use unstale_store::folder::is_litter;
+use unstale_trace::Interpreter;
+
+use crate::Project;
+use crate::origin::is_site_name;
+
+const SYSTEM: &str = "/proc /sys /dev /etc /bin /sbin /lib /lib32 /lib64 /run /nix/store /snap /usr/bin /usr/sbin \
+    /usr/lib /usr/lib64 /usr/libexec /usr/include /usr/share /usr/local/bin /usr/local/lib /usr/local/etc \
+    /usr/local/cuda /usr/local/share/fonts /usr/X11R6 /var/cache /var/log /var/run /var/lib/texmf /opt/homebrew \
+    /System /Library /Applications /private/etc /private/var/db";
+
+/// Data is often kept here, on what is otherwise a system folder.
+const SCRATCH: [&str; 2] = ["/dev/shm/", "/run/media/"];
+
+const IN_HOME: &str = ".cache .ssh .aws .azure .gnupg .kube .docker .netrc .pgpass .git-credentials .gitconfig .kaggle \
+    .huggingface .config/gcloud .config/gh .config/git .config/wandb .config/matplotlib .config/fontconfig \
+    .local/lib .local/share/fonts .local/share/jupyter .fonts .ipython .jupyter .matplotlib .nv .triton .duckdb \
+    .python_history Library/Caches Library/Fonts";
+
+const VARIABLES: &str = "XDG_CACHE_HOME HF_HOME MPLCONFIGDIR NUMBA_CACHE_DIR TRITON_CACHE_DIR TORCHINDUCTOR_CACHE_DIR \
+    PYTHONPYCACHEPREFIX GOOGLE_APPLICATION_CREDENTIALS SSL_CERT_FILE SystemRoot ProgramFiles";
+
+/// How the names of libraries' scratch and cache folders begin.
+const SCRATCH_NAMES: [&str; 4] = ["torchinductor_", "joblib_memmapping_", "pymp-", ".coverage"];
+
+pub struct System {
+    root: PathBuf,
+    /// Those inside the project, such as its own environment, and then the others.
+    inside: Vec<PathBuf>,
+    outside: Vec<PathBuf>,
+}
+
+impl System {
+    pub fn new(project: &Project, interpreter: Option<&Interpreter>) -> Self {
+        let root = project.root().to_owned();
+        let home = project.paths.home().into_iter().flat_map(|home| IN_HOME.split_whitespace().map(|name| home.join(name)));
+        let named = VARIABLES.split_whitespace().filter_map(env::var_os).map(PathBuf::from).filter(|path| path.is_absolute());
+        let python = interpreter.into_iter().flat_map(|it| {
+            let parts = ["lib", "lib64", "share", "etc", "include", "ssl", "conda-meta", "pyvenv.cfg", "Lib", "Library"];
+            it.standard.iter().cloned().chain(parts.into_iter().filter(|_| it.prefix != root).map(|part| it.prefix.join(part)))
+        });
+        let all = SYSTEM.split_whitespace().map(PathBuf::from).chain(home).chain(named).chain(python);
+        let (inside, outside) = all.filter(|folder| *folder != root).partition(|folder| folder.starts_with(&root));
+        Self { root, inside, outside }
+    }
+
+    pub fn is_in_project(&self, path: &Path) -> bool {
+        below(path, &self.root).is_some()
+    }
+
+    pub fn owns(&self, path: &Path) -> bool {
+        let (folders, rest) = match below(path, &self.root) {
+            Some(rest) => (&self.inside, rest),
+            None if SCRATCH.iter().any(|scratch| path.as_os_str().as_encoded_bytes().starts_with(scratch.as_bytes())) && path.parent() != Some(Path::new("/dev/shm")) => (&self.inside, path.as_os_str().as_encoded_bytes()),
+            None => (&self.outside, path.as_os_str().as_encoded_bytes()),
+        };
+        let is_tools = |name: &str| {
+            is_litter(OsStr::new(name)) || is_site_name(OsStr::new(name)) || SCRATCH_NAMES.iter().any(|start| name.starts_with(start))
+        };
+        let mut names = rest.split(|&byte| std::path::is_separator(byte.into())).flat_map(str::from_utf8);
+        folders.iter().any(|folder| below(path, folder).is_some()) || names.any(is_tools)
+    }
+}
+
+/// `Path::strip_prefix` for tidy paths, at a tenth of the cost.
+fn below<'p>(path: &'p Path, folder: &Path) -> Option<&'p [u8]> {
+    let rest = path.as_os_str().as_encoded_bytes().strip_prefix(folder.as_os_str().as_encoded_bytes())?;
+    (rest.first().is_none_or(|&byte| std::path::is_separator(byte.into())) || folder.parent().is_none()).then_some(rest)
+}

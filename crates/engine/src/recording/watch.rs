@@ -1,0 +1,213 @@
+//! Turns a process's file operations into events. This runs on the user's thread, so it does as little as it can.
+
+use std::hash::{BuildHasher, Hash};
+use std::path::{Component, Path, PathBuf};
+use std::{env, fs};
+
+use rustc_hash::FxBuildHasher;
+use unstale_store::folder;
+use unstale_store::record::Tracking;
+use unstale_store::stamp::{self, Kind, Stamp};
+use unstale_trace::{Event, File, Listing, WriteMode, Writing};
+
+use super::session::{RunId, Session};
+use super::{hasher, programs};
+use crate::{Error, files, paths};
+
+/// Past this many paths between run boundaries, a file that is read stands for its whole folder.
+const MOST_PATHS: usize = 1_000_000;
+
+/// Who asked for a file.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Caller {
+    Anyone,
+    /// A library that may be reading Python source in order to run or show it.
+    SourceReader,
+}
+
+impl Session {
+    /// Whether this has not been reported since the last run boundary.
+    pub fn is_news(&mut self, what: impl Hash) -> bool {
+        let key = FxBuildHasher.hash_one(what);
+        if self.recent.len() < 2 * MOST_PATHS { self.recent.insert(key) } else { !self.recent.contains(&key) }
+    }
+
+    pub fn changed_folder(&mut self) {
+        self.folder = None;
+    }
+
+    pub fn absolute(&mut self, path: &Path) -> PathBuf {
+        let path = match path.is_absolute() {
+            true => path.to_owned(),
+            false => self.folder.get_or_insert_with(|| env::current_dir().unwrap_or_default()).join(path),
+        };
+        // `..` is kept: it says that the path was written relative to the project.
+        let bytes = path.as_os_str().as_encoded_bytes();
+        let untidy = cfg!(windows) || bytes.ends_with(b"/") || bytes.ends_with(b"/.") || bytes.windows(2).any(|pair| pair == b"./" || pair == b"//");
+        if untidy { path.components().filter(|part| *part != Component::CurDir).collect() } else { path }
+    }
+
+    /// The absolute path, if it is one that can count and this is news of it.
+    fn fresh_path(&mut self, path: &Path, kind: impl Hash) -> Option<PathBuf> {
+        let path = self.absolute(path);
+        (!self.system.owns(&path) && self.is_news((path.as_os_str(), kind)) && !path.starts_with(self.family.folder())).then_some(path)
+    }
+
+    pub fn read(&mut self, path: &Path, caller: Caller) {
+        let Some(path) = self.fresh_path(path, caller) else { return };
+        match Stamp::of(&path) {
+            None => self.missing(&path),
+            Some(stamp) if stamp.kind == Kind::Folder => {}
+            Some(stamp) if stamp.kind == Kind::Special => {
+                self.observe(Event::Note(format!("{} is a pipe or a device; what came through it is not known", self.project.paths.portable(&path))));
+            }
+            Some(_) if self.recent.len() > MOST_PATHS => {
+                if let Some(folder) = path.parent().filter(|folder| self.is_news((folder.as_os_str(), Tracking::Stat))) {
+                    self.observe(Event::Input(folder.as_os_str().into(), Tracking::Stat, stamp::now()));
+                }
+            }
+            Some(stamp) => self.read_stamped(&path, stamp, caller),
+        }
+    }
+
+    fn read_stamped(&mut self, path: &Path, stamp: Stamp, caller: Caller) {
+        let (file, reading) = (File::from(path.as_os_str()), hasher::reading(path, stamp, caller == Caller::SourceReader));
+        let is_small = stamp.size <= self.project.config.files.stat_above_mb.saturating_mul(1 << 20);
+        // A child's parent does its hashing.
+        if is_small && !self.family.is_child() && !reading.as_source {
+            self.hasher.add(file.clone(), reading);
+        }
+        self.observe(Event::Read(file, reading));
+    }
+
+    fn missing(&mut self, path: &Path) {
+        if self.system.is_in_project(path) && self.recent.len() <= MOST_PATHS {
+            self.observe(Event::Probed(path.as_os_str().into(), false));
+        }
+    }
+
+    /// Someone asked whether the path exists. That it does counts only if `by_user` says so.
+    pub fn probe(&mut self, path: &Path, by_user: bool) {
+        match self.fresh_path(path, ("probe", by_user)) {
+            Some(path) if !path.exists() => self.missing(&path),
+            Some(path) if by_user && self.recent.len() <= MOST_PATHS => self.observe(Event::Probed(path.as_os_str().into(), true)),
+            _ => {}
+        }
+    }
+
+    pub fn write(&mut self, path: &Path, mode: WriteMode, figure: bool) {
+        if mode == WriteMode::Update && self.absolute(path).exists() {
+            self.read(path, Caller::Anyone);
+        }
+        let Some(path) = self.fresh_path(path, mode).filter(|_| self.recent.len() <= MOST_PATHS) else { return };
+        let before = Stamp::of(&path);
+        if before.is_some_and(|stamp| stamp.kind != Kind::File) {
+            return;
+        }
+        if mode != WriteMode::Update && before.is_some() {
+            self.keep_what_was_read(&path);
+        }
+        self.observe(Event::Wrote(path.as_os_str().into(), Writing { before, mode, figure }));
+    }
+
+    pub fn remove(&mut self, path: &Path) {
+        let path = self.absolute(path);
+        self.keep_what_was_read(&path);
+    }
+
+    pub fn rename(&mut self, from: &Path, to: &Path) {
+        self.read(from, Caller::Anyone);
+        self.remove(from);
+        self.write(to, WriteMode::Replace, false);
+    }
+
+    pub fn make_folder(&mut self, path: &Path) {
+        if let Some(path) = self.fresh_path(path, "mkdir").filter(|_| self.recent.len() <= MOST_PATHS) {
+            self.observe(Event::MadeFolder(path.as_os_str().into()));
+        }
+    }
+
+    /// A file is about to change, so this is the last chance to hash it.
+    fn keep_what_was_read(&mut self, path: &Path) {
+        let file = File::from(path.as_os_str());
+        let mut uses = self.open.iter().map(|run| &run.seen).chain([&self.outside]).filter_map(|seen| seen.files.get(&file));
+        let Some(reading) = uses.find_map(|used| used.read.filter(|_| used.hash.is_none())) else { return };
+        if let Some(hash) = self.hasher.as_read(&file, &reading) {
+            let event = Event::Hashed(file, reading.stamp, hash);
+            self.outside.apply(event.clone());
+            self.observe(event);
+        }
+    }
+
+    pub fn list(&mut self, folder: &Path, pattern: Option<&str>) {
+        let Some(folder) = self.fresh_path(folder, ("list", pattern)) else { return };
+        let found = folder::walk(&folder, &files::pattern(Tracking::Names, pattern), false).ok();
+        if found.is_some() || self.system.is_in_project(&folder) {
+            let found = found.map(|found| found.into_iter().map(|it| (it.below, it.is_folder)).collect());
+            self.observe(Event::Listed(Listing { folder: folder.as_os_str().into(), pattern: pattern.map(str::to_owned), found }));
+        }
+    }
+
+    /// Python's `glob`, whose `**` crosses folders only if `recursive`.
+    pub fn glob(&mut self, pattern: &Path, recursive: bool) {
+        match split_glob(pattern) {
+            Some((folder, glob)) => self.list(&folder, Some(&if recursive { glob } else { glob.replace("**", "*") })),
+            None => self.probe(pattern, true),
+        }
+    }
+
+    /// A library was given this, which may be a file, a folder or a pattern.
+    pub fn read_all(&mut self, path: &Path) {
+        let path = self.absolute(path);
+        let (folder, glob) = split_glob(&path).filter(|_| !path.exists()).map_or((path, None), |(folder, glob)| (folder, Some(glob)));
+        if glob.is_none() && !folder.is_dir() {
+            return self.read(&folder, Caller::Anyone);
+        }
+        let glob = glob.unwrap_or_else(|| "**".into());
+        self.list(&folder, Some(&glob));
+        for found in folder::walk(&folder, &folder::Pattern::new(&glob), false).unwrap_or_default() {
+            self.read(&folder.join(found.below), Caller::Anyone);
+        }
+    }
+
+    pub fn declare_input(&mut self, path: &Path, by: Tracking) -> Result<(), Error> {
+        let path = self.absolute(path);
+        let missing = |error| Error::BadFile { path: path.clone(), cause: format!("{error}; an input must exist when it is declared") };
+        let stamp = Stamp::from(&fs::metadata(&path).map_err(missing)?);
+        if stamp.kind != Kind::Folder {
+            self.read_stamped(&path, stamp, if by == Tracking::Stat { Caller::SourceReader } else { Caller::Anyone });
+        }
+        self.observe(Event::Input(path.as_os_str().into(), by, stamp::now()));
+        Ok(())
+    }
+
+    pub fn declare_artifact(&mut self, run: Option<RunId>, path: &Path) {
+        let path = self.absolute(path);
+        self.produce(run, Event::Artifact(path.as_os_str().into()));
+    }
+
+    /// A program is about to start, in `folder` if that is given.
+    pub fn spawn(&mut self, argv: &[String], folder: Option<&Path>) {
+        let folder = self.absolute(folder.unwrap_or(Path::new(".")));
+        if self.is_news((argv, &folder)) && self.recent.len() <= MOST_PATHS {
+            programs::examine(argv, &folder, &self.system).into_iter().for_each(|event| self.observe(event));
+        }
+    }
+
+    /// Code that ran before it could be watched may have read the files that its strings name.
+    pub fn assume_read(&mut self, text: &[u8], before_line: u32, beside: &Path) {
+        for name in unstale_syntax::strings_before(text, before_line) {
+            let places = [self.absolute(Path::new(&name)), beside.join(&name)];
+            places.iter().filter(|path| path.is_file()).for_each(|path| self.read(path, Caller::SourceReader));
+        }
+    }
+}
+
+/// The folder above a pattern's first wildcard, and the rest in the form that records use.
+pub(super) fn split_glob(pattern: &Path) -> Option<(PathBuf, String)> {
+    let is_wild = |part: Component| part.as_os_str().as_encoded_bytes().iter().any(|byte| b"*?[".contains(byte));
+    let plain = pattern.components().position(is_wild)?;
+    let rest = paths::escape(&pattern.components().skip(plain).collect::<PathBuf>());
+    let folder: PathBuf = [Component::CurDir].into_iter().chain(pattern.components().take(plain)).collect();
+    Some((folder, rest.replace('{', "[{]").replace('}', "[}]")))
+}

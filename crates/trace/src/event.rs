@@ -1,0 +1,140 @@
+//! One observation.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use unstale_store::Value;
+use unstale_store::record::{Tracking, ValueRead};
+use unstale_store::stamp::Stamp;
+use unstale_syntax::Hash;
+
+use crate::Seen;
+
+pub type File = Arc<OsStr>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Event {
+    /// A journal's first event: the observed ancestors of its process, and its arguments unless it was forked.
+    Joined { ancestors: Vec<String>, arguments: Option<Vec<String>> },
+    Interpreter(Interpreter),
+    /// First-party folders on the import path.
+    Search(Vec<PathBuf>),
+    Loaded(Module),
+    /// A module of an installed distribution was loaded.
+    Package { site: PathBuf, top: String },
+    /// `lasting` is set for code that ran while a module was imported, and so counts for every later run.
+    Code { function: Function, how: How, lasting: bool },
+    /// A module object was fetched by a computed name.
+    Fetched(File),
+    /// Function starts were not observed, in one file or in any, and why.
+    Whole(Option<File>, String),
+    /// Why the record cannot vouch for this file.
+    Doubt(File, String),
+    /// Something could not be observed.
+    Note(String),
+    Word(String),
+    Variable(String, Option<String>),
+
+    Read(File, Reading),
+    /// What a file held when it was read, taken just before the run changed it.
+    Hashed(File, Stamp, Hash),
+    Wrote(File, Writing),
+    MadeFolder(File),
+    Probed(File, bool),
+    Listed(Listing),
+    /// A declared input, and when it was declared.
+    Input(File, Tracking, i64),
+    Artifact(File),
+    /// A command named this path, which then had this stamp, at this time.
+    Named(File, Option<Stamp>, i64),
+    Spawned(Spawn),
+
+    /// A key, and what was recorded under it, as JSON.
+    Value(String, String),
+    Param(String, Value),
+    ValueRead(String, ValueRead),
+
+    /// The process is a pool's worker: it does nothing for a run without first announcing a task.
+    Pooled,
+    Task,
+    /// All that a process saw before its journal began.
+    Backlog(Box<Seen>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Interpreter {
+    /// Major and minor.
+    pub version: String,
+    pub prefix: PathBuf,
+    /// The standard library, the environment's programs and unstale itself.
+    pub standard: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Module {
+    pub file: File,
+    /// `None` for a file that was run, not imported.
+    pub name: Option<String>,
+    pub text: Arc<[u8]>,
+}
+
+/// A code object of a first-party file.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Function {
+    pub file: File,
+    pub qualified: Arc<str>,
+    pub line: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum How {
+    Ran,
+    /// Its code was read, by this package.
+    Read(Arc<str>),
+    Inspected,
+    /// It ran for an earlier run, so a cache may now answer for it.
+    Earlier,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reading {
+    pub stamp: Stamp,
+    /// That of a database's write-ahead log.
+    pub log: Option<Stamp>,
+    /// A library read Python source: no input if the file is also loaded as code.
+    pub as_source: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Writing {
+    pub before: Option<Stamp>,
+    pub mode: WriteMode,
+    pub figure: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum WriteMode {
+    /// Opened for both reading and writing, which databases do just to read.
+    Update,
+    Append,
+    Replace,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Listing {
+    pub folder: File,
+    pub pattern: Option<String>,
+    /// Each path found, with whether it is a folder; `None` if the folder was missing.
+    pub found: Option<Arc<[(PathBuf, bool)]>>,
+}
+
+/// A child that is expected to be Python, and so to keep a journal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spawn {
+    /// Words that its arguments must hold.
+    pub arguments: Vec<String>,
+    /// The scripts that it was given.
+    pub scripts: Vec<PathBuf>,
+}

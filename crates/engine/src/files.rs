@@ -85,9 +85,12 @@ pub fn hash(
     }))
 }
 
-pub fn by_stat(path: &Path, stamp: &Stamp) -> Hash {
-    content::write_ahead_log(path, stamp)
-        .map_or(stamp.portable(), |(_, log)| Hash::chain([stamp.portable(), log.portable()]))
+fn by_stat(path: &Path, stamp: &Stamp) -> Hash {
+    stat_hash(stamp, content::write_ahead_log(path, stamp).map(|(_, log)| log).as_ref())
+}
+
+pub fn stat_hash(stamp: &Stamp, log: Option<&Stamp>) -> Hash {
+    log.map_or(stamp.portable(), |log| Hash::chain([stamp.portable(), log.portable()]))
 }
 
 /// Drops the run's own outputs, and what `unstale.toml` excludes, from what a walk of `folder` found.

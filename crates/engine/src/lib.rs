@@ -22,6 +22,7 @@ pub mod pin;
 mod project;
 pub mod rerun;
 pub mod resolve;
+pub mod recording;
 pub mod secrets;
 pub mod sources;
 pub mod suggest;

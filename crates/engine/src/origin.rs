@@ -26,6 +26,7 @@ pub struct Distribution {
 }
 
 /// Answers for one interpreter, remembering what it has seen of the disk.
+#[derive(Default)]
 pub struct Origins {
     standard: Vec<PathBuf>,
     /// For each folder, the metadata folders in it.

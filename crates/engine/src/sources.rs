@@ -26,6 +26,13 @@ pub struct Snapshot {
 #[derive(Default)]
 pub struct Parsed(FrozenMap<Hash, Box<Result<Summary, SyntaxError>>>);
 
+impl Parsed {
+    pub fn of_snapshot(&self, project: &Project, snapshot: &Snapshot) -> Option<&Summary> {
+        let parse = || self.0.insert(snapshot.raw, Box::new(summarise(project, "", snapshot.raw, Some(snapshot)).1));
+        self.0.get(&snapshot.raw).unwrap_or_else(parse).as_ref().ok()
+    }
+}
+
 pub struct Sources<'a> {
     project: &'a Project,
     parsed: &'a Parsed,

@@ -5,6 +5,7 @@ mod hash;
 mod parse;
 pub mod reach;
 mod source;
+mod strings;
 pub mod summary;
 mod units;
 
@@ -12,4 +13,5 @@ pub use encode::Encoder;
 pub use hash::Hash;
 pub use parse::{SyntaxError, with_tree};
 pub use source::{Lines, normalise};
+pub use strings::strings_before;
 pub use units::{Unit, units};

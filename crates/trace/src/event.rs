@@ -78,6 +78,7 @@ pub struct Module {
     /// `None` for a file that was run, not imported.
     pub name: Option<String>,
     pub text: Arc<[u8]>,
+    pub raw: Hash,
 }
 
 /// A code object of a first-party file.

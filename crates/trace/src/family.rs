@@ -152,11 +152,23 @@ impl Family {
         news
     }
 
-    /// What the parent has seen so far: a worker's arguments came from there.
+    /// Leaves bytes for children to read as they start.
+    pub fn leave_note(&self, note: &[u8]) {
+        let path = self.folder.join(format!("{}.note", self.name));
+        if !path.exists() {
+            let _ = self.create_folder().and_then(|()| fs::write(path, note));
+        }
+    }
+
+    pub fn parents_note(&self) -> Option<Vec<u8>> {
+        fs::read(self.folder.join(format!("{}.note", self.ancestors.last()?))).ok()
+    }
+
+    /// What its ancestors have seen so far: a worker's arguments came from there.
     pub fn parents_past(&self) -> Seen {
         let mut seen = Seen::default();
-        let path = self.ancestors.last().map(|parent| self.journal_of(parent)).filter(|path| path.exists());
-        path.into_iter().flat_map(|path| journal::read_from(&path, &mut 0)).for_each(|event| seen.apply(event));
+        let paths = self.ancestors.iter().map(|parent| self.journal_of(parent)).filter(|path| path.exists());
+        paths.flat_map(|path| journal::read_from(&path, &mut 0)).for_each(|event| seen.apply(event));
         seen
     }
 

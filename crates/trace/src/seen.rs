@@ -14,6 +14,8 @@ use crate::{Event, File, Function, How, Interpreter, Listing, Module, Reading, S
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Seen {
+    /// When the process began, in nanoseconds since 1970.
+    pub since: i64,
     pub interpreter: Option<Interpreter>,
     pub search: Vec<PathBuf>,
     /// In order of loading. A file is here twice only if its text or its name differed.
@@ -55,6 +57,11 @@ impl FileUse {
     /// Whether all that it holds was put there by the run.
     pub fn is_own(&self) -> bool {
         self.wrote.is_some_and(|it| it.mode == WriteMode::Replace || it.before.is_none())
+    }
+
+    /// Adds what was done to the same file under another spelling.
+    pub fn join(&mut self, other: &Self) {
+        self.then(other, true);
     }
 
     fn then(&mut self, later: &Self, with_outputs: bool) {
@@ -181,7 +188,7 @@ impl Seen {
     }
 
     fn add_module(&mut self, module: &Module) {
-        if !self.loads(&module.file).any(|known| known.name == module.name && known.text == module.text) {
+        if !self.loads(&module.file).any(|known| known.name == module.name && known.raw == module.raw) {
             self.loads.entry(module.file.clone()).or_default().push(self.modules.len());
             self.modules.push(module.clone());
         }

@@ -1,7 +1,8 @@
 //! Assembles a whole record and saves it.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::fs;
+use std::{env, fs};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -13,37 +14,63 @@ use super::code::Assembly;
 use super::data::Data;
 use super::hasher::Hasher;
 use super::{naming, own_cache, save};
-use crate::origin::Origins;
-use crate::sources::Parsed;
+use crate::origin::{Distribution, Origins};
+use crate::sources::{Parsed, Snapshot};
 use crate::{Error, Project, paths, secrets};
 
 /// Inputs up to this size are read for words, until this much has been read in all.
 const SMALL_TEXT: u64 = 256 << 10;
 const MOST_TEXT: u64 = 4 << 20;
 
+/// Variables that describe the machine or the login, and are not kept with a command.
+const AMBIENT: &str = "HOME PATH PWD OLDPWD USER USERNAME LOGNAME SHELL TERM HOSTNAME TMPDIR DISPLAY COLUMNS VIRTUAL_ENV \
+    CONDA_PREFIX SLURM_JOB_ID";
+/// Variables that the interpreter reads, and that a command needs.
+const STEERING: &str = "PYTHONPATH PYTHONHASHSEED";
+
 /// How a process was started.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Launch {
+    #[serde(skip)]
+    pub variables: BTreeMap<String, String>,
     pub argv: Vec<String>,
     pub folder: PathBuf,
     pub script: Option<PathBuf>,
 }
 
+/// What a process that records many runs works out only once.
+#[derive(Default)]
+pub struct Memory {
+    pub parsed: Parsed,
+    /// The source texts that the cache is known to hold.
+    pub kept: RefCell<rustc_hash::FxHashSet<unstale_syntax::Hash>>,
+    origins: RefCell<Origins>,
+    distributions: RefCell<BTreeMap<(PathBuf, String), Vec<Distribution>>>,
+}
+
 pub enum Name {
-    Given(String),
-    Wrapped(String),
+    Given(String, Origin),
     Implicit,
 }
 
 pub struct Builder<'a> {
     pub project: &'a Project,
-    pub parsed: &'a Parsed,
+    pub memory: &'a Memory,
     pub hasher: &'a Hasher,
     pub launch: &'a Launch,
 }
 
 impl Launch {
-    pub fn command(&self, project: &Project, variables: &BTreeMap<String, Option<String>>) -> Command {
+    pub fn here(argv: Vec<String>, script: Option<PathBuf>) -> Self {
+        let variables = env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        Self { variables: variables.collect(), argv, folder: env::current_dir().unwrap_or_default(), script }
+    }
+
+    /// With the values that these variables had at the start, whatever the program has set since.
+    pub fn command<'n>(&self, project: &Project, names: impl Iterator<Item = &'n String>) -> Command {
+        let steering = STEERING.split(' ').filter(|name| self.variables.contains_key(*name));
+        let names = names.map(String::as_str).filter(|name| !name.starts_with("UNSTALE_") && !AMBIENT.split(' ').any(|it| it == *name));
+        let variables = &names.chain(steering).map(|name| (name.to_owned(), self.variables.get(name).cloned())).collect();
         let folder = Some(project.paths.portable(&self.folder)).filter(|folder| folder != ".");
         secrets::command(&self.argv, folder.unwrap_or_default(), variables, &project.paths)
     }
@@ -66,7 +93,7 @@ impl Builder<'_> {
         let doubt = |(file, why): &(_, String)| Doubt { path: self.project.paths.portable(Path::new::<unstale_trace::File>(file)), why: why.clone() };
         Record {
             status,
-            command: Some(self.launch.command(self.project, &seen.variables)),
+            command: Some(self.launch.command(self.project, seen.variables.keys())),
             params: seen.params.iter().map(|(key, value)| (key.clone(), secrets::scrub_value(key, value))).collect(),
             values: seen.values.iter().filter_map(value).collect(),
             reads: seen.reads.iter().filter(|(key, _)| !seen.values.contains_key(*key)).map(|(key, read)| (key.clone(), read.clone())).collect(),
@@ -80,8 +107,10 @@ impl Builder<'_> {
     fn complete_and_save(&self, name: Name, seen: &Seen, mut record: Record) -> Result<Vec<String>, Error> {
         let project = self.project;
         let base = match name {
-            Name::Given(run) => (record.run = run, None).1,
-            Name::Wrapped(run) => ((record.run, record.origin) = (run, Origin::Command), None).1,
+            Name::Given(run, origin) => {
+                (record.run, record.origin) = (run, origin);
+                None
+            }
             Name::Implicit => {
                 record.script = Some(self.launch.script.as_ref().map_or("python".into(), |script| project.paths.portable(script)));
                 record.script.as_deref().map(naming::of_script)
@@ -98,7 +127,7 @@ impl Builder<'_> {
             previous.iter().for_each(|earlier| own_cache::inherit_reads(&mut record, earlier));
             if !seen.modules.is_empty() || previous.is_some() || seen.unobserved().next().is_some() || !seen.whole.is_empty() {
                 let texts = self.texts(seen, &record);
-                record.code = Assembly::new(project, self.parsed, seen, previous.as_ref().map(|it| &it.code), &mut record).finish(&texts);
+                record.code = Assembly::new(project, self.memory, seen, previous.as_ref().map(|it| &it.code), &mut record).finish(&texts);
             }
         });
         tidy(&mut record);
@@ -122,8 +151,9 @@ impl Builder<'_> {
         let portable = |path: &Path| self.project.paths.portable(path);
         let prefix = Some(portable(&interpreter.prefix)).filter(|prefix| paths::is_inside(prefix));
         let mut python = Python { version: interpreter.version.clone(), prefix, ..Python::default() };
-        for (site, top) in &seen.packages {
-            let distributions = self.parsed.distributions(site, top, || Origins::new(Vec::new()));
+        let (mut known, mut origins) = (self.memory.distributions.borrow_mut(), self.memory.origins.borrow_mut());
+        for package @ (site, top) in &seen.packages {
+            let distributions = known.entry(package.clone()).or_insert_with(|| origins.distributions(site, top)).clone();
             python.sites.extend((!distributions.is_empty() && !site.starts_with(&interpreter.prefix)).then(|| portable(site)));
             python.packages.extend(distributions.into_iter().map(|it| (it.name, it.version)));
         }
@@ -151,7 +181,8 @@ impl Builder<'_> {
     }
 
     fn summary(&self, loaded: &Seen, function: &Function) -> Option<&Summary> {
-        self.parsed.of_text(self.project, &loaded.loads(&function.file).next()?.text)
+        let module = loaded.loads(&function.file).next()?;
+        self.memory.parsed.of_snapshot(self.project, &Snapshot { raw: module.raw, text: module.text.clone() })
     }
 
     fn bodies(&self, loaded: &Seen, function: &Function) -> Vec<(&unstale_syntax::summary::Item, &unstale_syntax::summary::Function)> {

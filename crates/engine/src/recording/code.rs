@@ -7,14 +7,15 @@ use std::path::Path;
 use rustc_hash::{FxHashMap, FxHashSet};
 use unstale_footprint::{Observations, SCHEME, finder, known};
 use unstale_store::record::{Code, CodeFile, Doubt, Record};
-use unstale_store::{content, parallel};
+use unstale_store::parallel;
 use unstale_syntax::Hash;
 use unstale_syntax::summary::{Sym, words};
 use unstale_trace::{How, Seen};
 
+use super::build::Memory;
 use crate::code::{self, MAIN};
 use crate::config::Granularity;
-use crate::sources::{Parsed, SNAPSHOTS, Snapshot, Sources, python_files};
+use crate::sources::{SNAPSHOTS, Snapshot, Sources, python_files};
 use crate::Project;
 
 /// A footprint with more entries than this, besides the functions that ran, is folded.
@@ -30,18 +31,18 @@ pub struct Assembly<'a> {
 
 impl<'a> Assembly<'a> {
     /// `inherited` holds the observations of an earlier execution that still count.
-    pub fn new(project: &'a Project, parsed: &'a Parsed, seen: &'a Seen, inherited: Option<&Code>, record: &mut Record) -> Self {
+    pub fn new(project: &'a Project, memory: &'a Memory, seen: &'a Seen, inherited: Option<&Code>, record: &mut Record) -> Self {
         let cache = &project.store.cache;
-        let hashed = parallel::map(&seen.modules, 32, |module| {
-            let raw = content::source_text(&module.text);
-            if !cache.has(SNAPSHOTS, &raw.to_string()) {
-                cache.put(SNAPSHOTS, &raw.to_string(), &module.text);
+        let new: Vec<_> = seen.modules.iter().filter(|module| memory.kept.borrow_mut().insert(module.raw)).collect();
+        parallel::map(&new, 64, |module| {
+            if !cache.has(SNAPSHOTS, &module.raw.to_string()) {
+                cache.put(SNAPSHOTS, &module.raw.to_string(), &module.text);
             }
-            (project.paths.portable(Path::new(&module.file)), Snapshot { raw, text: module.text.clone() })
         });
         let mut code = Code { scheme: SCHEME, ..Code::default() };
         let (mut snapshots, mut portable) = (FxHashMap::<String, Snapshot>::default(), FxHashMap::default());
-        for (module, (path, snapshot)) in seen.modules.iter().zip(hashed) {
+        for module in &seen.modules {
+            let (path, snapshot) = (project.paths.portable(Path::new(&module.file)), Snapshot { raw: module.raw, text: module.text.clone() });
             let first = snapshots.entry(path.clone()).or_insert_with(|| {
                 code.roots.push(path.clone());
                 snapshot.clone()
@@ -57,7 +58,7 @@ impl<'a> Assembly<'a> {
         inherited.into_iter().for_each(|earlier| inherit(&mut code, earlier));
         let mut listed = FxHashSet::default();
         code.search.retain(|folder| listed.insert(folder.clone()));
-        let sources = Sources::new(project, parsed, snapshots);
+        let sources = Sources::new(project, &memory.parsed, snapshots);
         sources.parse_all(code.files.keys().map(String::as_str));
         Self { project, seen, sources, portable, code }
     }
@@ -78,9 +79,9 @@ impl<'a> Assembly<'a> {
             file.raw = self.sources.raw(path).unwrap_or_default();
             code::store(file, entries, code.folded);
             // Observations that did not count are left out. If an edit makes them count, the run is stale anyway.
-            let counts = |unit: &String| !file.ran.contains_key(unit) && entries.iter().any(|entry| entry.unit == unit);
-            file.read.retain(|unit, _| entries.iter().any(|entry| entry.unit == unit));
-            file.inspected.retain(|unit| counts(unit) || file.ran.contains_key(unit));
+            let counts = |unit: &String| entries.iter().any(|entry| entry.unit == unit);
+            file.read.retain(|unit, _| counts(unit));
+            file.inspected.retain(counts);
         }
         code
     }

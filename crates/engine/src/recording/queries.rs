@@ -70,8 +70,7 @@ impl Session {
     pub fn is_fresh(&mut self, run: &str, params: &BTreeMap<String, Value>, environment: Environment) -> bool {
         let project = &*self.project;
         let Ok(Some(stored)) = project.store.load(run) else { return false };
-        let mut params: BTreeMap<_, _> = self.outside.params.iter().chain(params).map(|(key, it)| (key.clone(), secrets::scrub_value(key, it))).collect();
-        params.retain(|_, _| true);
+        let params: BTreeMap<_, _> = self.outside.params.iter().chain(params).map(|(key, it)| (key.clone(), secrets::scrub_value(key, it))).collect();
         if stored.record.params != params || !self.is_started_alike(&stored.record) {
             return false;
         }
@@ -85,8 +84,7 @@ impl Session {
     /// The variables that it read must be as they were, and so must the arguments if this is the same script.
     fn is_started_alike(&self, record: &Record) -> bool {
         let Some(was) = &record.command else { return true };
-        let variables = was.env.keys().map(|name| (name.clone(), self.launch.variables.get(name).cloned())).collect();
-        let now = self.launch.command(&self.project, &variables);
+        let now = self.launch.command(&self.project, was.env.keys());
         let script = self.launch.script.as_deref().and_then(|script| script.file_name());
         let arguments = |argv: &[String]| argv.iter().position(|word| std::path::Path::new(word).file_name() == script).map(|at| argv[at + 1..].to_vec());
         let same_script = record.origin == Origin::Python && arguments(&was.argv).is_some();

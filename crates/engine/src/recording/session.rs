@@ -5,21 +5,23 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use rustc_hash::FxHashSet;
-use unstale_store::record::{Recorded, Status};
+use unstale_store::record::{Origin, Recorded, Status};
 use unstale_trace::family::Family;
 use unstale_trace::{Event, Interpreter, Seen};
 
-use super::build::{Builder, Launch, Name};
+use super::build::{Builder, Launch, Memory, Name};
 use super::carried::{Boundary, Carrier};
 use super::hasher::Hasher;
 use super::queries::Values;
 use super::system::System;
 use crate::config::{self, Config};
-use crate::sources::Parsed;
 use crate::Project;
 
 /// Names the run of `unstale run` to the processes under it.
 pub const WRAPPED: &str = "UNSTALE_RUN";
+
+/// What the command lines of `multiprocessing` and joblib workers hold.
+const WORKER_MARKS: [&str; 3] = ["--multiprocessing-fork", "multiprocessing.forkserver", "popen_loky_"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct RunId(pub u64);
@@ -39,7 +41,7 @@ pub struct Session {
     pub(super) system: System,
     pub(super) family: Family,
     pub(super) hasher: Hasher,
-    pub(super) parsed: Parsed,
+    pub(super) memory: Memory,
     /// What happened outside every run, and what lasts.
     pub(super) outside: Seen,
     /// What the finished runs depended on, for the implicit one.
@@ -51,7 +53,7 @@ pub struct Session {
     pub(super) recent: FxHashSet<u64>,
     pub(super) folder: Option<PathBuf>,
     /// Its values belong to its parent's run.
-    pub is_worker: bool,
+    is_worker: bool,
     wrapper: Option<String>,
     runs: u64,
     started: Instant,
@@ -61,17 +63,22 @@ pub struct Session {
 
 impl Session {
     /// Writes nothing, unless an observed parent is waiting for a journal.
-    pub fn start(launch: Launch, interpreter: Interpreter) -> Self {
+    pub fn start(mut launch: Launch, interpreter: Interpreter) -> Self {
+        let mut family = Family::from_environment();
+        if family.is_child() {
+            family.start_journal(Some(launch.argv.iter().skip(1).cloned().collect()));
+        }
+        // A worker's own command line says nothing of how to repeat its work.
+        let is_worker = family.is_child() && launch.argv.iter().any(|word| WORKER_MARKS.iter().any(|mark| word.contains(mark)));
+        if let Some(parents) = is_worker.then(|| serde_json::from_slice(&family.parents_note()?).ok()).flatten() {
+            launch = Launch { variables: launch.variables, ..parents };
+        }
         let root = Project::find_root(launch.script.as_deref());
         let (config, notices) = match Config::load(&root.join(config::FILE_NAME)) {
             Ok(config) => (config, Vec::new()),
             Err(error) => (Config::default(), vec![format!("{error}\nrecording with the default settings")]),
         };
         let project = Arc::new(Project::with_config(root, config));
-        let mut family = Family::from_environment();
-        if family.is_child() {
-            family.start_journal(Some(launch.argv.iter().skip(1).cloned().collect()));
-        }
         let mut session = Self {
             system: System::new(&project, Some(&interpreter)),
             hasher: Hasher::new(project.clone()),
@@ -79,15 +86,15 @@ impl Session {
             project,
             launch,
             family,
-            parsed: Parsed::default(),
-            outside: Seen::default(),
+            memory: Memory::default(),
+            outside: Seen { since: unstale_store::stamp::now(), ..Seen::default() },
             finished: Seen::default(),
             open: Vec::new(),
             carrier: Carrier::default(),
             values: Values::default(),
             recent: FxHashSet::default(),
             folder: None,
-            is_worker: false,
+            is_worker,
             runs: 0,
             started: Instant::now(),
             notices,
@@ -144,6 +151,7 @@ impl Session {
 
     /// Before a child starts, so that runs recorded there can depend on what was done here.
     pub fn expect_worker(&mut self) {
+        self.family.leave_note(&serde_json::to_vec(&self.launch).unwrap_or_default());
         if !self.family.is_journalling() {
             self.family.start_journal(None);
             let mut past = self.everything();
@@ -154,7 +162,11 @@ impl Session {
 
     pub fn before_fork(&mut self) {
         self.hasher.stop();
-        self.expect_worker();
+    }
+
+    /// The file that Python is running, once it is known.
+    pub fn set_script(&mut self, script: PathBuf) {
+        self.launch.script.get_or_insert(script);
     }
 
     pub fn after_fork_in_child(&mut self) {
@@ -164,6 +176,7 @@ impl Session {
         (self.outside.values, self.outside.params) = Default::default();
         std::mem::take(&mut self.open).iter().for_each(|run| self.outside.inherit(&run.seen));
         self.is_worker = true;
+        self.recent.clear();
         self.notices.clear();
     }
 
@@ -209,7 +222,7 @@ impl Session {
         let Some(at) = self.open.iter().position(|open| open.id == id) else { return };
         let mut run = self.open.remove(at);
         self.hasher.stop();
-        let builder = Builder { project: &self.project, parsed: &self.parsed, hasher: &self.hasher, launch: &self.launch };
+        let builder = Builder { project: &self.project, memory: &self.memory, hasher: &self.hasher, launch: &self.launch };
         builder.add_worker_state(&self.outside, &mut run.seen, &run.pooled);
         let carried = self.carrier.end(id, &run.seen, boundary, &|function| builder.mentions(&self.outside, function));
 
@@ -221,7 +234,7 @@ impl Session {
         seen.inherit(&carried);
         seen.extend(&run.seen);
         self.carrier.add_earlier(&mut seen);
-        self.notices.extend(builder.finish(Name::Given(run.name), &seen, status, run.started.elapsed()));
+        self.notices.extend(builder.finish(Name::Given(run.name, Origin::Python), &seen, status, run.started.elapsed()));
         self.values.changed();
         self.finished.inherit(&run.seen);
     }
@@ -242,7 +255,7 @@ impl Session {
         let declares = |seen: &Seen| seen.files.values().any(|file| file.artifact || self.runs == 0 && file.input.is_some());
         let recorded = !self.outside.values.is_empty() || declares(&self.outside) || self.runs == 0 && !self.outside.params.is_empty();
         if recorded && !self.is_worker && self.wrapper.is_none() {
-            let builder = Builder { project: &self.project, parsed: &self.parsed, hasher: &self.hasher, launch: &self.launch };
+            let builder = Builder { project: &self.project, memory: &self.memory, hasher: &self.hasher, launch: &self.launch };
             let mut seen = std::mem::take(&mut self.outside);
             seen.inherit(&self.finished);
             self.notices.extend(builder.finish(Name::Implicit, &seen, status, self.started.elapsed()));

@@ -5,19 +5,18 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 use std::time::Instant;
-use std::{env, fs};
+use std::fs;
 
-use unstale_store::record::{Status, Tracking};
+use unstale_store::record::{Origin, Status, Tracking};
 use unstale_store::stamp::{self, Kind, Stamp};
 use unstale_trace::family::{self, Family};
 use unstale_trace::{Event, Seen};
 
-use super::build::{Builder, Launch, Name};
+use super::build::{Builder, Launch, Memory, Name};
 use super::hasher::{self, Hasher};
 use super::programs;
 use super::session::WRAPPED;
 use super::system::System;
-use crate::sources::Parsed;
 use crate::{Error, Project, import};
 
 /// Names the file in which a program that is not Python can hand back values.
@@ -39,11 +38,7 @@ pub struct Wrapped {
 }
 
 pub fn wrap(project: &Project, id: &str, declared: &Declared, argv: &[OsString]) -> Result<Wrapped, Error> {
-    let launch = Launch {
-        argv: argv.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
-        folder: env::current_dir().unwrap_or_default(),
-        ..Launch::default()
-    };
+    let launch = Launch::here(argv.iter().map(|word| word.to_string_lossy().into_owned()).collect(), None);
     let mut seen = declarations(project, declared, &launch.folder)?;
     let before = programs::examine(&launch.argv, &launch.folder, &System::new(project, None));
 
@@ -72,7 +67,7 @@ pub fn wrap(project: &Project, id: &str, declared: &Declared, argv: &[OsString])
         }
     }
     let hasher = Hasher::new(Arc::new(Project::with_config(project.root().to_owned(), project.config.clone())));
-    notices.extend(Builder { project, parsed: &Parsed::default(), hasher: &hasher, launch: &launch }.finish(Name::Wrapped(id.into()), &seen, status, took));
+    notices.extend(Builder { project, memory: &Memory::default(), hasher: &hasher, launch: &launch }.finish(Name::Given(id.into(), Origin::Command), &seen, status, took));
     project.store.cache.save();
     Ok(Wrapped { status: exit, stored: !notices.iter().any(|notice| notice.starts_with("ERROR")), notices })
 }

@@ -1,0 +1,245 @@
+//! Audit events: files opened, folders listed, programs started, code compiled, run and read.
+
+use std::ffi::{CStr, OsString, c_char, c_int, c_void};
+use std::path::{Path, PathBuf};
+
+use pyo3::ffi;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyInt, PyString, PyTuple};
+use unstale_engine::recording::Caller;
+use unstale_engine::recording::trace::{Event, WriteMode};
+
+use super::frames::{self, Frame, Place};
+use super::{bytecode, guarded, loads, monitor, native, observe, readers, session};
+
+/// Standard modules whose own reading and listing is about finding or showing code.
+const MACHINERY: [&str; 9] =
+    ["importlib._bootstrap", "importlib._bootstrap_external", "importlib.metadata", "zipimport", "linecache", "tokenize", "runpy", "site", "py_compile"];
+
+type Handler = fn(&Bound<PyTuple>) -> PyResult<()>;
+
+pub fn install(py: Python) -> PyResult<()> {
+    // A hook in C costs a fifth of one that Python calls. The function is outside the stable ABI, but never changed.
+    #[cfg(unix)]
+    if !super::is_portable_only() {
+        type Hook = extern "C" fn(*const c_char, *mut ffi::PyObject, *mut c_void) -> c_int;
+        // SAFETY: the symbol has this signature in every supported CPython, and we are attached.
+        unsafe {
+            let found = libc::dlsym(libc::RTLD_DEFAULT, c"PySys_AddAuditHook".as_ptr());
+            if let Some(add) = std::mem::transmute::<*mut c_void, Option<extern "C" fn(Hook, *mut c_void) -> c_int>>(found) {
+                return if add(hook, ffi::PyInterpreterState_Get().cast()) == 0 { Ok(()) } else { Err(PyErr::fetch(py)) };
+            }
+        }
+    }
+    py.import("sys")?.call_method1("addaudithook", (wrap_pyfunction!(python_hook, py)?,)).map(drop)
+}
+
+#[cfg(unix)]
+extern "C" fn hook(event: *const c_char, arguments: *mut ffi::PyObject, interpreter: *mut c_void) -> c_int {
+    // SAFETY: CPython passes a C string and a tuple, on a thread that is attached.
+    unsafe {
+        if let Some(handler) = handler(CStr::from_ptr(event).to_bytes()).filter(|_| ffi::PyInterpreterState_Get().cast() == interpreter) {
+            Python::attach_unchecked(|py| guarded(py, || handler(Bound::from_borrowed_ptr(py, arguments).cast_unchecked())));
+        }
+    }
+    0
+}
+
+#[pyfunction]
+#[pyo3(signature = (event, arguments, /))]
+fn python_hook(event: &str, arguments: &Bound<PyTuple>) {
+    handler(event.as_bytes()).and_then(|handler| guarded(arguments.py(), || handler(arguments)));
+}
+
+fn handler(event: &[u8]) -> Option<Handler> {
+    native::rescan_if_due();
+    Some(match event {
+        b"object.__getattr__" => |it| match it.get_borrowed_item(1)?.extract::<&str>() {
+            Ok(name @ ("__code__" | "__defaults__" | "__kwdefaults__")) => readers::attribute_read(&it.get_item(0)?, name),
+            _ => Ok(()),
+        },
+        b"open" => opened,
+        b"exec" => |it| loads::executing(&it.get_item(0)?),
+        b"compile" => |it| loads::compiling(&it.get_item(0)?, &it.get_item(1)?),
+        b"import" => |it| library(it, 1),
+        b"ctypes.dlopen" => |it| library(it, 0),
+        b"os.listdir" | b"os.scandir" => listed,
+        b"glob.glob/2" => globbed,
+        b"pathlib.Path.glob" => |it| path_globbed(it, ""),
+        b"pathlib.Path.rglob" => |it| path_globbed(it, "**"),
+        b"os.chdir" => |_| {
+            session(|session| session.changed_folder());
+            Ok(())
+        },
+        b"os.mkdir" => |it| with_path(it, 2, |path| session(|session| session.make_folder(path))),
+        b"os.remove" => |it| with_path(it, 1, |path| session(|session| session.remove(path))),
+        b"os.truncate" => |it| with_path(it, usize::MAX, |path| session(|session| session.write(path, WriteMode::Append, false))),
+        b"os.rename" => |it| {
+            let to = path(&it.get_item(1)?);
+            with_path(it, 2, |from| to.iter().for_each(|to| session(|session| session.rename(from, to))))
+        },
+        b"sqlite3.connect" => database,
+        b"subprocess.Popen" => |it| spawned(&it.get_item(1)?, path(&it.get_item(2)?)),
+        b"os.posix_spawn" | b"os.exec" => |it| spawned(&it.get_item(1)?, None),
+        b"os.spawn" => |it| spawned(&it.get_item(2)?, None),
+        b"os.system" => |it| spawned(&it.get_item(0)?, None),
+        b"pickle.find_class" => unpickled,
+        _ => return None,
+    })
+}
+
+/// `None` for a file descriptor. The interpreter will call `__fspath__` too, so that must be harmless.
+pub fn path(object: &Bound<PyAny>) -> Option<PathBuf> {
+    if let Ok(text) = object.cast::<PyString>() {
+        return text.to_str().map(PathBuf::from).or_else(|_| object.extract()).ok();
+    }
+    if object.is_none() || object.is_instance_of::<PyInt>() {
+        return None;
+    }
+    let decoded = || object.py().import("os")?.call_method1("fsdecode", (object,))?.extract::<OsString>();
+    if object.is_instance_of::<PyBytes>() { decoded().ok().map(PathBuf::from) } else { object.extract().or_else(|_| decoded().map(PathBuf::from)).ok() }
+}
+
+/// For the first argument, unless the one at `folder` is a descriptor that it is relative to.
+fn with_path(arguments: &Bound<PyTuple>, folder: usize, tell: impl FnOnce(&Path)) -> PyResult<()> {
+    let relative = arguments.get_item(folder.min(9)).and_then(|it| it.extract::<i32>()).is_ok_and(|descriptor| descriptor >= 0);
+    path(&arguments.get_item(0)?).filter(|_| !relative).as_deref().map(tell);
+    Ok(())
+}
+
+fn opened(arguments: &Bound<PyTuple>) -> PyResult<()> {
+    let py = arguments.py();
+    let Some(path) = path(&*arguments.get_borrowed_item(0)?) else { return Ok(()) };
+    let flags = arguments.get_borrowed_item(2)?.extract().unwrap_or(0);
+    let ends = |ending: &[u8]| path.as_os_str().as_encoded_bytes().ends_with(ending);
+    if ends(b".pyc") {
+        bytecode::opening(path);
+        return Ok(());
+    }
+    let Some(frame) = Frame::current(py) else { return Ok(()) };
+    let at = frame.place();
+    let is_resource = || !ends(b".py") && frame.name() == "get_data";
+    if at.is_any(&MACHINERY) && !is_resource() || at.is_any(&["shutil"]) && frame.name().contains("rmtree") {
+        return Ok(());
+    }
+    match native::write_mode(flags) {
+        Some(mode) => {
+            let figure = Frame::stack(py).take(12).any(|frame| frame.place().package() == Some("matplotlib") && frame.name() == "print_figure");
+            session(|session| session.write(&path, mode, figure));
+        }
+        None => {
+            let by_library = ends(b".py") && !matches!(frames::caller(py), (Place::FirstParty(_), through) if through.len() < 3);
+            session(|session| session.read(&path, if by_library { Caller::SourceReader } else { Caller::Anyone }));
+        }
+    }
+    Ok(())
+}
+
+fn library(arguments: &Bound<PyTuple>, at: usize) -> PyResult<()> {
+    let Some(file) = path(&arguments.get_item(at)?) else { return Ok(()) };
+    native::loading();
+    // A bare name is looked for among the system's libraries.
+    if file.components().count() > 1 { loads::extension(arguments.py(), &file) } else { Ok(()) }
+}
+
+fn listed(arguments: &Bound<PyTuple>) -> PyResult<()> {
+    let argument = arguments.get_item(0)?;
+    let Some(folder) = (if argument.is_none() { Some(".".into()) } else { path(&argument) }) else { return Ok(()) };
+    let (who, through) = frames::caller(arguments.py());
+    let is_covered = |(place, frame): &(Place, Frame)| {
+        place.is_any(&MACHINERY) || place.is_any(&["glob"]) || ["_select_from", "glob", "rglob", "rmtree"].contains(&&*frame.name())
+    };
+    let lists_packages = matches!(who.package(), Some("importlib_metadata" | "pkg_resources"));
+    if !(who.is_any(&MACHINERY) || lists_packages || through.iter().any(is_covered)) {
+        session(|session| session.list(&folder, None));
+    }
+    Ok(())
+}
+
+fn globbed(arguments: &Bound<PyTuple>) -> PyResult<()> {
+    let (Some(pattern), recursive) = (path(&arguments.get_item(0)?), arguments.get_item(1)?.is_truthy()?) else { return Ok(()) };
+    let pattern = path(&arguments.get_item(2)?).unwrap_or_default().join(pattern);
+    session(|session| session.glob(&pattern, recursive));
+    Ok(())
+}
+
+fn path_globbed(arguments: &Bound<PyTuple>, between: &str) -> PyResult<()> {
+    let (Some(folder), Some(pattern)) = (path(&arguments.get_item(0)?), path(&arguments.get_item(1)?)) else { return Ok(()) };
+    session(|session| session.glob_in(&folder, &Path::new(between).join(pattern)));
+    Ok(())
+}
+
+fn database(arguments: &Bound<PyTuple>) -> PyResult<()> {
+    let Some(name) = path(&arguments.get_item(0)?) else { return Ok(()) };
+    let uri = name.to_str().and_then(|name| name.strip_prefix("file:")?.split('?').next());
+    let file = uri.map_or(name.as_path(), |uri| Path::new(uri.strip_prefix("//").unwrap_or(uri)));
+    if !matches!(file.to_str(), Some("" | ":memory:")) {
+        session(|session| session.write(file, WriteMode::Update, false));
+    }
+    Ok(())
+}
+
+fn spawned(command: &Bound<PyAny>, folder: Option<PathBuf>) -> PyResult<()> {
+    // `subprocess` has told of it already, and with its folder.
+    if folder.is_none() && Frame::current(command.py()).is_some_and(|frame| frame.name() == "_posix_spawn") {
+        return Ok(());
+    }
+    let text = |word: &Bound<PyAny>| path(word).unwrap_or_default().to_string_lossy().into_owned();
+    let argv = match command.is_instance_of::<PyString>() || command.is_instance_of::<PyBytes>() {
+        true => vec!["sh".into(), "-c".into(), text(command)],
+        false => command.try_iter().into_iter().flatten().flatten().map(|word| text(&word)).collect(),
+    };
+    session(|session| session.spawn(&argv, folder.as_deref()));
+    Ok(())
+}
+
+/// A pickle names what it loads. A worker unpickles each task, so this is also when it looks for a new run.
+fn unpickled(arguments: &Bound<PyTuple>) -> PyResult<()> {
+    if session(|session| session.new_epoch()) {
+        monitor::restart(arguments.py());
+    }
+    let name: String = arguments.get_item(1)?.extract().unwrap_or_default();
+    if session(|session| session.is_news(("word", &name))) {
+        observe(Event::Word(name));
+    }
+    Ok(())
+}
+
+pub fn probed(object: &Bound<PyAny>) -> PyResult<()> {
+    let Some(path) = path(object) else { return Ok(()) };
+    let (who, through) = frames::caller(object.py());
+    let asked = through.iter().rfind(|(place, _)| !place.is_any(&["_fallback"])).map_or("stat".into(), |(_, frame)| frame.name());
+    let is_noise = |(place, frame): &(Place, Frame)| {
+        place.is_any(&MACHINERY) || place.is_any(&["glob", "tempfile", "inspect", "shutil"]) || ["makedirs", "mkdir", "resolve"].contains(&&*frame.name())
+    };
+    if who.is_any(&MACHINERY) || through.iter().any(is_noise) {
+        return Ok(());
+    }
+    let by_user = matches!(who, Place::FirstParty(_));
+    session(|session| match &*asked {
+        "stat" | "getsize" | "getmtime" if by_user => {
+            session.probe(&path, true);
+            session.read(&path, Caller::SourceReader);
+        }
+        _ => session.probe(&path, by_user && ["exists", "isfile", "isdir", "is_file", "is_dir"].contains(&&*asked)),
+    });
+    Ok(())
+}
+
+#[pyfunction]
+pub fn path_probed(path: &Bound<PyAny>) {
+    guarded(path.py(), || probed(path));
+}
+
+#[pyfunction]
+pub fn variable_read(py: Python, name: &Bound<PyAny>, value: &Bound<PyAny>) {
+    guarded(py, || {
+        let (who, through) = frames::caller(py);
+        let direct = through.iter().all(|(place, _)| place.is_any(&["os", "_collections_abc", "collections", "_environ"]));
+        let (Ok(name), true) = (name.extract::<String>(), direct && matches!(who, Place::FirstParty(_))) else { return Ok(()) };
+        if session(|session| session.is_news(("variable", &name))) {
+            observe(Event::Variable(name, value.extract().unwrap_or_default()));
+        }
+        Ok(())
+    });
+}

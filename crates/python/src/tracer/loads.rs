@@ -1,0 +1,207 @@
+//! Modules as they load: their text at that moment, their names, and the import path.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyList, PyModule};
+use unstale_engine::recording::Caller;
+use unstale_engine::recording::trace::{Event, File, Module, journal};
+use unstale_engine::store::content;
+use unstale_engine::store::stamp::Stamp;
+use unstale_engine::syntax::summary::Summary;
+
+use super::frames::{self, Frame, Place, place, place_of_code};
+use super::{bytecode, lock, native, observe, session};
+
+thread_local! {
+    /// The first-party source that this thread last gave the compiler.
+    static COMPILED: RefCell<Option<(File, Arc<[u8]>)>> = const { RefCell::new(None) };
+}
+
+/// Modules that were asked for by a computed name before they were loaded.
+static WANTED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
+pub fn compiling(source: &Bound<PyAny>, name: &Bound<PyAny>) -> PyResult<()> {
+    if let (Ok(source), Ok(Place::FirstParty(file))) = (source.cast::<PyBytes>(), place(name)) {
+        COMPILED.set(Some((file, source.as_bytes().into())));
+    }
+    Ok(())
+}
+
+/// A code object is about to be run by `exec`, which is also how a module's body runs.
+pub fn executing(code: &Bound<PyAny>) -> PyResult<()> {
+    let py = code.py();
+    let Ok(place) = place_of_code(code) else { return Ok(()) };
+    let file = match place {
+        Place::FirstParty(file) => file,
+        place => return library_loading(py, &place),
+    };
+    note_search_path(py)?;
+    let name = imported_name(py);
+    let is_main = name.is_none() && is_starting_main(py);
+    let compiled = COMPILED.take().filter(|(of, _)| *of == file).map(|(_, text)| text);
+    let on_disk = || fs::read(Path::new(&file)).map(Arc::from);
+    let text = match compiled {
+        // Someone may have compiled text of their own under this file's name.
+        Some(text) if name.is_none() && !Stamp::of(Path::new(&file)).is_some_and(|stamp| stamp.is_young()) => {
+            let on_disk = on_disk().unwrap_or_else(|_| text.clone());
+            if content::source_text(&on_disk) != content::source_text(&text) {
+                observe(Event::Whole(Some(file.clone()), "other text was compiled under its name".into()));
+            }
+            on_disk
+        }
+        Some(text) => text,
+        None => {
+            let text = on_disk().unwrap_or_default();
+            bytecode::check(&file, &text, code, bytecode::last_opened(&file).as_deref())?;
+            text
+        }
+    };
+    if is_main {
+        session(|session| session.set_script(PathBuf::from(&file)));
+    } else if name.as_ref().is_none_or(|name| lock(&WANTED).remove(name)) {
+        observe(Event::Fetched(file.clone()));
+    }
+    loaded(file, name, text);
+    super::monitor::module_starting(py)
+}
+
+fn loaded(file: File, name: Option<String>, text: Arc<[u8]>) {
+    observe(Event::Loaded(Module { file, name, raw: content::source_text(&text), text }));
+}
+
+fn library_loading(py: Python, place: &Place) -> PyResult<()> {
+    match place {
+        Place::Installed(package, stem) => {
+            if stem.starts_with("popen_loky") {
+                session(|session| session.expect_worker());
+            }
+            package_loaded(py, package)
+        }
+        Place::Standard(name) if name.starts_with("multiprocessing.popen_") => {
+            session(|session| session.expect_worker());
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn package_loaded(py: Python, package: &Arc<(PathBuf, String)>) -> PyResult<()> {
+    let (site, top) = &**package;
+    // Those are start-up hooks of installers, and private parts of a package that is tracked under its own name.
+    if !top.starts_with('_') && session(|session| session.is_news((site.as_os_str(), top))) {
+        observe(Event::Package { site: site.clone(), top: top.clone() });
+        native::package_loading(py, top)?;
+    }
+    Ok(())
+}
+
+/// An extension module, or a shared library, is about to be loaded.
+pub fn extension(py: Python, file: &Path) -> PyResult<()> {
+    if let Place::Installed(package, _) = frames::place_of(file) {
+        return package_loaded(py, &package);
+    }
+    session(|session| session.read(file, Caller::Anyone));
+    Ok(())
+}
+
+fn imported_name(py: Python) -> Option<String> {
+    let loader = Frame::stack(py).take(2).find(|frame| frame.name() == "exec_module")?;
+    loader.local("module").and_then(|module| module.getattr("__name__")?.extract()).ok()
+}
+
+/// Whether the interpreter, `python -m` or a spawned worker is about to run the program's own file.
+fn is_starting_main(py: Python) -> bool {
+    Frame::stack(py).all(|frame| frame.place().is_any(&["runpy", "multiprocessing"]) || matches!(frame.place(), Place::Generated))
+        || Frame::stack(py).any(|frame| frame.name().starts_with("_fixup_main_from"))
+}
+
+fn note_search_path(py: Python) -> PyResult<()> {
+    static LAST: AtomicU64 = AtomicU64::new(0);
+    let Ok(path) = py.import("sys")?.getattr("path")?.cast_into::<PyList>() else { return Ok(()) };
+    let mark = path.iter().fold(0_u64, |mark, entry| mark.rotate_left(7) ^ entry.hash().unwrap_or_default() as u64);
+    if LAST.swap(mark, Ordering::Relaxed) != mark {
+        let entries: Vec<PathBuf> = path.iter().filter_map(|entry| entry.extract().ok()).collect();
+        let folders: Vec<PathBuf> = session(|session| entries.iter().map(|entry| session.absolute(entry)).collect());
+        observe(Event::Search(folders.into_iter().filter(|folder| frames::is_first_party_folder(folder)).collect()));
+    }
+    Ok(())
+}
+
+fn modules(py: Python) -> PyResult<Bound<PyDict>> {
+    Ok(py.import("sys")?.getattr("modules")?.cast_into()?)
+}
+
+/// Read from its dictionary, since an attribute could wake a lazy module.
+fn file_of<'py>(module: &Bound<'py, PyAny>) -> Option<Bound<'py, PyAny>> {
+    module.cast::<PyModule>().ok()?.dict().get_item(pyo3::intern!(module.py(), "__file__")).ok()?.filter(|file| !file.is_none())
+}
+
+pub fn main_file(py: Python) -> PyResult<Option<PathBuf>> {
+    let file = modules(py)?.get_item("__main__")?.as_ref().and_then(file_of).and_then(|file| file.extract::<PathBuf>().ok());
+    Ok(file.and_then(|file| std::path::absolute(file).ok()).filter(|file| file.is_file()))
+}
+
+/// `importlib.import_module` has been called, in this frame.
+pub fn fetching(frame: &Frame) -> PyResult<()> {
+    let Ok(mut name) = frame.local("name")?.extract::<String>() else { return Ok(()) };
+    let dots = name.len() - name.trim_start_matches('.').len();
+    if dots > 0 {
+        let package: String = frame.local("package")?.extract().unwrap_or_default();
+        name = format!("{}.{}", package.rsplitn(dots, '.').last().unwrap_or_default(), &name[dots..]);
+    }
+    match modules(frame.0.py())?.get_item(&name)?.as_ref().and_then(file_of).map(|file| place(&file)) {
+        Some(Ok(Place::FirstParty(file))) if session(|session| session.is_news(("fetched", &file))) => observe(Event::Fetched(file)),
+        Some(_) => {}
+        None => drop(lock(&WANTED).insert(name)),
+    }
+    Ok(())
+}
+
+/// Accounts for all that happened before `import unstale`.
+pub fn already_loaded(py: Python) -> PyResult<()> {
+    note_search_path(py)?;
+    let running: Vec<(File, Frame)> = Frame::stack(py).filter_map(|frame| if let Place::FirstParty(file) = frame.place() { Some((file, frame)) } else { None }).collect();
+    let mut files: Vec<(File, Option<String>)> = Vec::new();
+    for (name, module) in modules(py)?.copy()? {
+        let (Some(file), Ok(name)) = (file_of(&module), name.extract::<String>()) else { continue };
+        match place(&file) {
+            Ok(Place::FirstParty(file)) => files.push((file, Some(name).filter(|name| !matches!(&**name, "__main__" | "__mp_main__")))),
+            Ok(Place::Installed(package, _)) => package_loaded(py, &package)?,
+            Ok(Place::Generated) => file.extract::<PathBuf>().map_or(Ok(()), |file| extension(py, &file))?,
+            Ok(Place::Standard(_)) if name == "multiprocessing.process" && module.call_method0("active_children")?.is_truthy()? => {
+                observe(journal::lost("workers were started before unstale was imported"));
+            }
+            _ => {}
+        }
+    }
+    let unlisted: Vec<_> = running.iter().filter(|(file, _)| files.iter().all(|(known, _)| known != file)).map(|(file, _)| (file.clone(), None)).collect();
+    files.extend(unlisted);
+    files.sort_by_key(|(_, name)| name.is_some());
+    for (file, name) in files {
+        let text: Arc<[u8]> = fs::read(Path::new(&file)).unwrap_or_default().into();
+        let frames: Vec<&Frame> = running.iter().filter(|(at, _)| *at == file).map(|(_, frame)| frame).collect();
+        let why = match frames[..] {
+            [] => Some("it was imported before unstale"),
+            [frame] if frame.name() == "<module>" => {
+                bytecode::check(&file, &text, &frame.code(), None)?;
+                let early = frame.line() > 1 && Summary::of(&text).is_ok_and(|summary| summary.runs_own_code_before(frame.line()));
+                early.then_some("it could have called its own code before it imported unstale")
+            }
+            _ => Some("unstale was imported inside a function"),
+        };
+        if frames.is_empty() {
+            bytecode::check_loaded(py, &file, &text, name.as_deref())?;
+        }
+        let unseen_until = if why.is_some() { u32::MAX } else { frames[0].line() };
+        session(|session| session.assume_read(&text, unseen_until, Path::new(&file).parent().unwrap_or(Path::new("."))));
+        why.into_iter().for_each(|why| observe(Event::Whole(Some(file.clone()), why.into())));
+        loaded(file, name, text);
+    }
+    Ok(())
+}

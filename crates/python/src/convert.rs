@@ -1,16 +1,16 @@
 //! Between Python objects and stored values.
 
+use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple, PyType};
-use pyo3::IntoPyObjectExt;
 use unstale_engine::store::{self, Value};
 
 const DEEPEST: usize = 32;
 const MOST_PARTS: usize = 1_000_000;
 
 /// A sample's mean, standard deviation and size.
-#[pyclass(frozen, module = "unstale", skip_from_py_object)]
+#[pyclass(frozen, module = "unstale")]
 pub struct Stat(store::Stat);
 
 #[pymethods]
@@ -28,7 +28,11 @@ impl Stat {
     #[staticmethod]
     fn of(samples: &Bound<PyAny>) -> PyResult<Self> {
         let samples: Vec<f64> = samples.try_iter()?.map(|sample| sample?.extract()).collect::<PyResult<_>>()?;
-        if samples.is_empty() { Err(PyValueError::new_err("a Stat needs at least one sample")) } else { Ok(Self(store::Stat::of(&samples))) }
+        if samples.is_empty() {
+            Err(PyValueError::new_err("a Stat needs at least one sample"))
+        } else {
+            Ok(Self(store::Stat::of(&samples)))
+        }
     }
 
     #[getter]
@@ -82,16 +86,23 @@ struct Converter<'a> {
 impl Converter<'_> {
     fn convert(&mut self, object: &Bound<PyAny>, depth: usize) -> PyResult<Value> {
         self.left = self.left.checked_sub(1).filter(|_| depth <= DEEPEST).ok_or_else(|| {
-            PyValueError::new_err(format!("{:?} has over {MOST_PARTS} parts or {DEEPEST} levels; save it to a file", self.key))
+            PyValueError::new_err(format!(
+                "{:?} has over {MOST_PARTS} parts or {DEEPEST} levels; save it to a file",
+                self.key
+            ))
         })?;
-        let mut all = |items: &Bound<PyAny>| items.try_iter()?.map(|item| self.convert(&item?, depth + 1)).collect::<PyResult<Vec<_>>>();
+        let mut all = |items: &Bound<PyAny>| {
+            items.try_iter()?.map(|item| self.convert(&item?, depth + 1)).collect::<PyResult<Vec<_>>>()
+        };
         Ok(match object {
             _ if object.is_none() => Value::None,
             _ if object.is_instance_of::<PyBool>() => Value::Bool(object.extract()?),
             _ if object.is_exact_instance_of::<PyFloat>() => Value::Float(object.extract()?),
             _ if object.is_exact_instance_of::<PyString>() => Value::Str(object.extract()?),
             // `str` refuses an integer of thousands of digits.
-            _ if object.is_exact_instance_of::<PyInt>() => Value::Int(object.str().or_else(|_| decimal(object)?.str())?.extract()?),
+            _ if object.is_exact_instance_of::<PyInt>() => {
+                Value::Int(object.str().or_else(|_| decimal(object)?.str())?.extract()?)
+            }
             _ if object.is_instance_of::<PyList>() => Value::List(all(object)?),
             _ if object.is_instance_of::<PyTuple>() => Value::Tuple(all(object)?),
             _ if object.is_instance_of::<Stat>() => Value::Stat(object.cast::<Stat>()?.get().0),
@@ -100,7 +111,8 @@ impl Converter<'_> {
                 Value::Dict(all(pairs.keys().as_any())?.into_iter().zip(all(pairs.values().as_any())?).collect())
             }
             _ => {
-                let plain = object.py().import("unstale._values")?.call_method1("plain", (self.key, object, self.describe))?;
+                let plain =
+                    object.py().import("unstale._values")?.call_method1("plain", (self.key, object, self.describe))?;
                 let inner = self.convert(&plain.get_item(1)?, depth + 1)?;
                 match plain.get_item(0)?.extract()? {
                     Some(name) => Value::Typed(name, Box::new(inner)),
@@ -134,6 +146,8 @@ pub fn to_object<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'py, PyA
             Ok(dict.into_any())
         }
         Value::Stat(stat) => Stat(*stat).into_bound_py_any(py),
-        Value::Typed(name, inner) => py.import("unstale._values")?.call_method1("revive", (name, to_object(py, inner)?)),
+        Value::Typed(name, inner) => {
+            py.import("unstale._values")?.call_method1("revive", (name, to_object(py, inner)?))
+        }
     }
 }

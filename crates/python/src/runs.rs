@@ -31,7 +31,9 @@ fn current(py: Python) -> PyResult<Option<RunId>> {
 
 fn check_name(what: &str, name: &str) -> PyResult<()> {
     if name.trim().is_empty() || name.len() > 1000 || name.contains(char::is_control) {
-        return Err(PyValueError::new_err(format!("{name:?} cannot be a {what}: it must be one line of 1 to 1000 bytes")));
+        return Err(PyValueError::new_err(format!(
+            "{name:?} cannot be a {what}: it must be one line of 1 to 1000 bytes"
+        )));
     }
     Ok(())
 }
@@ -43,14 +45,22 @@ fn slowly<T: Default + Send>(py: Python, work: impl FnOnce(&mut Session) -> T + 
 
 #[pyfunction]
 #[pyo3(signature = (key, value, kind = "value", desc = None, fmt = None, unit = None))]
-fn record(key: String, value: &Bound<PyAny>, kind: &str, desc: Option<String>, fmt: Option<String>, unit: Option<String>) -> PyResult<()> {
+fn record(
+    key: String,
+    value: &Bound<PyAny>,
+    kind: &str,
+    desc: Option<String>,
+    fmt: Option<String>,
+    unit: Option<String>,
+) -> PyResult<()> {
     check_name("key", &key)?;
     let kind = match kind {
         "table" => ValueKind::Table,
         "claim" => ValueKind::Claim,
         _ => ValueKind::Value,
     };
-    let (recorded, run) = (Recorded { value: to_value(&key, value, false)?, kind, desc, fmt, unit }, current(value.py())?);
+    let (recorded, run) =
+        (Recorded { value: to_value(&key, value, false)?, kind, desc, fmt, unit }, current(value.py())?);
     session(|session| session.record(run, key, &recorded));
     Ok(())
 }
@@ -77,7 +87,8 @@ fn declare_input(path: PathBuf, mode: &str) -> PyResult<()> {
         "stat" => Tracking::Stat,
         _ => return Err(PyValueError::new_err(format!("mode is \"content\" or \"stat\", not {mode:?}"))),
     };
-    session(|session| session.declare_input(&path, by).err()).map_or(Ok(()), |error| Err(PyFileNotFoundError::new_err(error.to_string())))
+    session(|session| session.declare_input(&path, by).err())
+        .map_or(Ok(()), |error| Err(PyFileNotFoundError::new_err(error.to_string())))
 }
 
 #[pyfunction]

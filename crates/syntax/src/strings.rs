@@ -13,7 +13,11 @@ pub fn strings_before(text: &[u8], line: u32) -> Vec<String> {
         body.iter().take_while(|stmt| lines.line(stmt.start()) < line).for_each(|stmt| strings.visit_stmt(stmt));
         strings.0
     });
-    found.unwrap_or_default().into_iter().filter(|it| it.len() < 256 && it.contains(['.', '/']) && !it.contains('\n')).collect()
+    found
+        .unwrap_or_default()
+        .into_iter()
+        .filter(|it| it.len() < 256 && it.contains(['.', '/']) && !it.contains('\n'))
+        .collect()
 }
 
 struct Strings(Vec<String>);

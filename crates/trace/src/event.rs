@@ -17,15 +17,25 @@ pub type File = Arc<OsStr>;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Event {
     /// A journal's first event: the observed ancestors of its process, and its arguments unless it was forked.
-    Joined { ancestors: Vec<String>, arguments: Option<Vec<String>> },
+    Joined {
+        ancestors: Vec<String>,
+        arguments: Option<Vec<String>>,
+    },
     Interpreter(Interpreter),
     /// First-party folders on the import path.
     Search(Vec<PathBuf>),
     Loaded(Module),
     /// A module of an installed distribution was loaded.
-    Package { site: PathBuf, top: String },
+    Package {
+        site: PathBuf,
+        top: String,
+    },
     /// `lasting` is set for code that ran while a module was imported, and so counts for every later run.
-    Code { function: Function, how: How, lasting: bool },
+    Code {
+        function: Function,
+        how: How,
+        lasting: bool,
+    },
     /// A module object was fetched by a computed name.
     Fetched(File),
     /// Function starts were not observed, in one file or in any, and why.

@@ -47,12 +47,24 @@ impl Family {
         let mut parts = inherited.split('|').filter(|part| !part.is_empty());
         let name = new_name();
         let folder = parts.next().map_or_else(|| env::temp_dir().join(format!("unstale-{name}")), PathBuf::from);
-        Self { folder, ancestors: parts.map(str::to_owned).collect(), name, journal: None, children: BTreeMap::new(), epoch: 0 }
+        Self {
+            folder,
+            ancestors: parts.map(str::to_owned).collect(),
+            name,
+            journal: None,
+            children: BTreeMap::new(),
+            epoch: 0,
+        }
     }
 
     /// The value of [`VARIABLE`] for children.
     pub fn variable(&self) -> String {
-        [self.folder.to_string_lossy().into_owned()].into_iter().chain(self.ancestors.clone()).chain([self.name.clone()]).collect::<Vec<_>>().join("|")
+        [self.folder.to_string_lossy().into_owned()]
+            .into_iter()
+            .chain(self.ancestors.clone())
+            .chain([self.name.clone()])
+            .collect::<Vec<_>>()
+            .join("|")
     }
 
     pub fn folder(&self) -> &std::path::Path {
@@ -101,7 +113,11 @@ impl Family {
 
     /// Tells workers that a run has begun or ended, so that they report again what they have reported before.
     pub fn next_epoch(&self) {
-        let _ = File::options().append(true).create(true).open(self.folder.join("epoch")).and_then(|mut file| file.write_all(b"."));
+        let _ = File::options()
+            .append(true)
+            .create(true)
+            .open(self.folder.join("epoch"))
+            .and_then(|mut file| file.write_all(b"."));
     }
 
     fn read_epoch(&self) -> u64 {
@@ -144,7 +160,10 @@ impl Family {
                 }
                 news.events.push(event);
             }
-            child.gone |= child.offset > 0 && is_new && !journal::is_being_written(path) && fs::metadata(path).is_ok_and(|meta| meta.len() == child.offset);
+            child.gone |= child.offset > 0
+                && is_new
+                && !journal::is_being_written(path)
+                && fs::metadata(path).is_ok_and(|meta| meta.len() == child.offset);
             if child.gone {
                 child.history = Seen::default();
             }

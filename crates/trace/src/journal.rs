@@ -7,7 +7,14 @@ use std::path::{Path, PathBuf};
 use crate::Event;
 
 /// Another release may lay events out differently. Its journals are passed over, so its process counts as unobserved.
-pub const EXTENSION: &str = concat!("journal-", env!("CARGO_PKG_VERSION_MAJOR"), "-", env!("CARGO_PKG_VERSION_MINOR"), "-", env!("CARGO_PKG_VERSION_PATCH"));
+pub const EXTENSION: &str = concat!(
+    "journal-",
+    env!("CARGO_PKG_VERSION_MAJOR"),
+    "-",
+    env!("CARGO_PKG_VERSION_MINOR"),
+    "-",
+    env!("CARGO_PKG_VERSION_PATCH")
+);
 
 pub struct Writer {
     file: Option<File>,
@@ -40,7 +47,11 @@ impl Writer {
 
     fn is_still_open(&self) -> bool {
         #[cfg(unix)]
-        return self.file.as_ref().and_then(|file| file.metadata().ok()).is_some_and(|meta| std::os::unix::fs::MetadataExt::ino(&meta) == self.inode);
+        return self
+            .file
+            .as_ref()
+            .and_then(|file| file.metadata().ok())
+            .is_some_and(|meta| std::os::unix::fs::MetadataExt::ino(&meta) == self.inode);
         #[cfg(not(unix))]
         true
     }
@@ -85,7 +96,8 @@ pub fn lost(why: &str) -> Event {
 /// The events after `offset`, which is moved past them.
 pub fn read_from(path: &Path, offset: &mut u64) -> Vec<Event> {
     let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|mut file| file.seek(SeekFrom::Start(*offset)).and_then(|_| file.read_to_end(&mut bytes)));
+    let read = File::open(path)
+        .and_then(|mut file| file.seek(SeekFrom::Start(*offset)).and_then(|_| file.read_to_end(&mut bytes)));
     if read.is_err() {
         return vec![lost("a child's journal cannot be read")];
     }
@@ -95,7 +107,8 @@ pub fn read_from(path: &Path, offset: &mut u64) -> Vec<Event> {
 }
 
 pub fn is_being_written(path: &Path) -> bool {
-    File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock | TryLockError::Error(_))))
+    File::open(path)
+        .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock | TryLockError::Error(_))))
 }
 
 #[cfg(test)]

@@ -5,5 +5,5 @@ pub mod family;
 pub mod journal;
 mod seen;
 
-pub use event::{Event, File, Function, How, Interpreter, Listing, Module, Reading, Spawn, Writing, WriteMode};
+pub use event::{Event, File, Function, How, Interpreter, Listing, Module, Reading, Spawn, WriteMode, Writing};
 pub use seen::{FileUse, Seen};

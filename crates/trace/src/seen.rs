@@ -78,7 +78,9 @@ impl FileUse {
         }
         if with_outputs {
             self.wrote = match (self.wrote, later.wrote) {
-                (Some(first), Some(next)) => Some(Writing { mode: first.mode.max(next.mode), figure: first.figure || next.figure, ..first }),
+                (Some(first), Some(next)) => {
+                    Some(Writing { mode: first.mode.max(next.mode), figure: first.figure || next.figure, ..first })
+                }
                 (first, next) => first.or(next),
             };
             self.named = self.named.or(later.named);
@@ -108,6 +110,10 @@ impl Event {
 }
 
 impl Seen {
+    pub fn from_now() -> Self {
+        Self { since: unstale_store::stamp::now(), ..Self::default() }
+    }
+
     pub fn apply(&mut self, event: Event) {
         let mut file = |path: File, later: FileUse| self.files.entry(path).or_default().then(&later, true);
         let none = FileUse::default;
@@ -135,7 +141,9 @@ impl Seen {
             Event::Note(note) => drop(self.notes.insert(note)),
             Event::Word(word) => drop(self.words.insert(word)),
             Event::Variable(name, value) => drop(self.variables.entry(name).or_insert(value)),
-            Event::Listed(listing) => drop(self.listings.entry((listing.folder.clone(), listing.pattern.clone())).or_insert(listing)),
+            Event::Listed(listing) => {
+                drop(self.listings.entry((listing.folder.clone(), listing.pattern.clone())).or_insert(listing))
+            }
             Event::Spawned(spawn) => self.add_spawn(&spawn),
             Event::Value(key, json) => drop(self.values.insert(key, json)),
             Event::Param(key, value) => drop(self.params.insert(key, value)),
@@ -196,7 +204,8 @@ impl Seen {
 
     fn add_interpreter(&mut self, interpreter: &Interpreter) {
         let known = self.interpreter.get_or_insert_with(|| interpreter.clone());
-        let new: Vec<PathBuf> = interpreter.standard.iter().filter(|folder| !known.standard.contains(folder)).cloned().collect();
+        let new: Vec<PathBuf> =
+            interpreter.standard.iter().filter(|folder| !known.standard.contains(folder)).cloned().collect();
         known.standard.extend(new);
     }
 
@@ -222,7 +231,9 @@ impl Seen {
 
     /// The children that were expected to keep a journal and did not.
     pub fn unobserved(&self) -> impl Iterator<Item = &Spawn> {
-        self.spawns.iter().filter(|spawn| !self.joined.iter().any(|arguments| spawn.arguments.iter().all(|word| arguments.contains(word))))
+        self.spawns.iter().filter(|spawn| {
+            !self.joined.iter().any(|arguments| spawn.arguments.iter().all(|word| arguments.contains(word)))
+        })
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::{env, fs};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{env, fs};
 
 use unstale_store::record::{Command, Doubt, Origin, Python, Record, Recorded, Status, Tracking};
 use unstale_syntax::summary::{Flags, Root, Summary, Sym};
@@ -62,15 +62,19 @@ pub struct Builder<'a> {
 
 impl Launch {
     pub fn here(argv: Vec<String>, script: Option<PathBuf>) -> Self {
-        let variables = env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        let variables =
+            env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
         Self { variables: variables.collect(), argv, folder: env::current_dir().unwrap_or_default(), script }
     }
 
     /// With the values that these variables had at the start, whatever the program has set since.
     pub fn command<'n>(&self, project: &Project, names: impl Iterator<Item = &'n String>) -> Command {
         let steering = STEERING.split(' ').filter(|name| self.variables.contains_key(*name));
-        let names = names.map(String::as_str).filter(|name| !name.starts_with("UNSTALE_") && !AMBIENT.split(' ').any(|it| it == *name));
-        let variables = &names.chain(steering).map(|name| (name.to_owned(), self.variables.get(name).cloned())).collect();
+        let names = names
+            .map(String::as_str)
+            .filter(|name| !name.starts_with("UNSTALE_") && !AMBIENT.split(' ').any(|it| it == *name));
+        let variables =
+            &names.chain(steering).map(|name| (name.to_owned(), self.variables.get(name).cloned())).collect();
         let folder = Some(project.paths.portable(&self.folder)).filter(|folder| folder != ".");
         secrets::command(&self.argv, folder.unwrap_or_default(), variables, &project.paths)
     }
@@ -90,13 +94,21 @@ impl Builder<'_> {
 
     fn outline(&self, seen: &Seen, status: Status) -> Record {
         let value = |(key, json): (&String, &String)| Some((key.clone(), serde_json::from_str::<Recorded>(json).ok()?));
-        let doubt = |(file, why): &(_, String)| Doubt { path: self.project.paths.portable(Path::new::<unstale_trace::File>(file)), why: why.clone() };
+        let doubt = |(file, why): &(_, String)| Doubt {
+            path: self.project.paths.portable(Path::new::<unstale_trace::File>(file)),
+            why: why.clone(),
+        };
         Record {
             status,
             command: Some(self.launch.command(self.project, seen.variables.keys())),
             params: seen.params.iter().map(|(key, value)| (key.clone(), secrets::scrub_value(key, value))).collect(),
             values: seen.values.iter().filter_map(value).collect(),
-            reads: seen.reads.iter().filter(|(key, _)| !seen.values.contains_key(*key)).map(|(key, read)| (key.clone(), read.clone())).collect(),
+            reads: seen
+                .reads
+                .iter()
+                .filter(|(key, _)| !seen.values.contains_key(*key))
+                .map(|(key, read)| (key.clone(), read.clone()))
+                .collect(),
             python: self.python(seen),
             doubts: seen.doubts.iter().map(doubt).collect(),
             notes: seen.notes.clone(),
@@ -112,7 +124,8 @@ impl Builder<'_> {
                 None
             }
             Name::Implicit => {
-                record.script = Some(self.launch.script.as_ref().map_or("python".into(), |script| project.paths.portable(script)));
+                record.script =
+                    Some(self.launch.script.as_ref().map_or("python".into(), |script| project.paths.portable(script)));
                 record.script.as_deref().map(naming::of_script)
             }
         };
@@ -120,14 +133,23 @@ impl Builder<'_> {
             let mut data = Data::new(project, seen, known);
             record.outputs = data.outputs();
             let has_read = data.files.values().any(|it| it.used.read.is_some());
-            let run = || base.as_ref().map_or_else(|| record.run.clone(), |base| naming::choose(project, base, &record).name);
+            let run =
+                || base.as_ref().map_or_else(|| record.run.clone(), |base| naming::choose(project, base, &record).name);
             let previous = has_read.then(|| project.store.load(&run()).ok()?).flatten();
-            let previous = previous.filter(|previous| own_cache::adopt(&mut data, previous, &mut record)).map(|stored| stored.record);
+            let previous = previous
+                .filter(|previous| own_cache::adopt(&mut data, previous, &mut record))
+                .map(|stored| stored.record);
             data.add_inputs(&mut record);
             previous.iter().for_each(|earlier| own_cache::inherit_reads(&mut record, earlier));
-            if !seen.modules.is_empty() || previous.is_some() || seen.unobserved().next().is_some() || !seen.whole.is_empty() {
+            if !seen.modules.is_empty()
+                || previous.is_some()
+                || seen.unobserved().next().is_some()
+                || !seen.whole.is_empty()
+            {
                 let texts = self.texts(seen, &record);
-                record.code = Assembly::new(project, self.memory, seen, previous.as_ref().map(|it| &it.code), &mut record).finish(&texts);
+                record.code =
+                    Assembly::new(project, self.memory, seen, previous.as_ref().map(|it| &it.code), &mut record)
+                        .finish(&texts);
             }
         });
         tidy(&mut record);
@@ -153,8 +175,11 @@ impl Builder<'_> {
         let mut python = Python { version: interpreter.version.clone(), prefix, ..Python::default() };
         let (mut known, mut origins) = (self.memory.distributions.borrow_mut(), self.memory.origins.borrow_mut());
         for package @ (site, top) in &seen.packages {
-            let distributions = known.entry(package.clone()).or_insert_with(|| origins.distributions(site, top)).clone();
-            python.sites.extend((!distributions.is_empty() && !site.starts_with(&interpreter.prefix)).then(|| portable(site)));
+            let distributions =
+                known.entry(package.clone()).or_insert_with(|| origins.distributions(site, top)).clone();
+            python
+                .sites
+                .extend((!distributions.is_empty() && !site.starts_with(&interpreter.prefix)).then(|| portable(site)));
             python.packages.extend(distributions.into_iter().map(|it| (it.name, it.version)));
         }
         Some(python)
@@ -162,16 +187,27 @@ impl Builder<'_> {
 
     /// The command line, variables, parameters and small text inputs: any of them may name a definition.
     fn texts(&self, seen: &Seen, record: &Record) -> Vec<String> {
-        let arguments = self.launch.argv.iter().chain(seen.joined.iter().flatten()).filter(|word| !word.ends_with(".py"));
+        let arguments =
+            self.launch.argv.iter().chain(seen.joined.iter().flatten()).filter(|word| !word.ends_with(".py"));
         let mut texts: Vec<String> = arguments.chain(seen.variables.values().flatten()).cloned().collect();
         let mut left = MOST_TEXT;
         for input in record.inputs.iter().filter(|input| input.by == Tracking::Content) {
             let path = self.project.paths.resolve(&input.path);
-            let inside = seen.files.iter().filter(|(file, used)| used.read.is_some() && Path::new(file).starts_with(&path)).map(|(file, _)| PathBuf::from(file));
-            let mut files: Vec<PathBuf> = if path.is_dir() && input.declared { inside.collect() } else { vec![path.clone()] };
+            let inside = seen
+                .files
+                .iter()
+                .filter(|(file, used)| used.read.is_some() && Path::new(file).starts_with(&path))
+                .map(|(file, _)| PathBuf::from(file));
+            let mut files: Vec<PathBuf> =
+                if path.is_dir() && input.declared { inside.collect() } else { vec![path.clone()] };
             files.sort_unstable();
             for file in files {
-                if let Some(size) = fs::metadata(&file).ok().filter(|it| it.is_file()).map(|it| it.len()).filter(|&size| size <= SMALL_TEXT.min(left)) {
+                if let Some(size) = fs::metadata(&file)
+                    .ok()
+                    .filter(|it| it.is_file())
+                    .map(|it| it.len())
+                    .filter(|&size| size <= SMALL_TEXT.min(left))
+                {
                     left = left.saturating_sub(size.max(4096));
                     texts.extend(fs::read_to_string(file));
                 }
@@ -185,17 +221,28 @@ impl Builder<'_> {
         self.memory.parsed.of_snapshot(self.project, &Snapshot { raw: module.raw, text: module.text.clone() })
     }
 
-    fn bodies(&self, loaded: &Seen, function: &Function) -> Vec<(&unstale_syntax::summary::Item, &unstale_syntax::summary::Function)> {
+    fn bodies(
+        &self,
+        loaded: &Seen,
+        function: &Function,
+    ) -> Vec<(&unstale_syntax::summary::Item, &unstale_syntax::summary::Function)> {
         let Some(summary) = self.summary(loaded, function) else { return Vec::new() };
         let unit = summary.unit_of(&function.qualified, function.line).ok().flatten().unwrap_or_default();
-        summary.definitions(unit).into_iter().map(|at| summary.item(at)).filter_map(|item| Some((item, item.function()?))).collect()
+        summary
+            .definitions(unit)
+            .into_iter()
+            .map(|at| summary.item(at))
+            .filter_map(|item| Some((item, item.function()?)))
+            .collect()
     }
 
     /// Every name that a function mentions, in any way, and those of itself and its classes.
     pub fn mentions(&self, loaded: &Seen, function: &Function) -> Vec<Sym> {
         let mut names: Vec<Sym> = function.qualified.split('.').map(Sym::of).collect();
         for code in self.bodies(loaded, function).iter().flat_map(|(item, it)| [item.header.get(), it.body.get()]) {
-            names.extend(code.mentions.iter().filter_map(|it| if let Root::Global(name) = it.root { Some(name) } else { None }));
+            names.extend(
+                code.mentions.iter().filter_map(|it| if let Root::Global(name) = it.root { Some(name) } else { None }),
+            );
             names.extend(code.attributes.iter().chain(&code.words));
             names.extend(code.imports.iter().filter_map(|import| import.member.as_deref().map(Sym::of)));
         }
@@ -204,7 +251,11 @@ impl Builder<'_> {
 
     /// A worker's memory cannot be looked at from here, so its past counts if any of that code can keep state.
     pub fn add_worker_state(&self, loaded: &Seen, seen: &mut Seen, pooled: &Seen) {
-        let keeps_state = |function| self.bodies(loaded, function).iter().any(|(_, it)| it.cached || it.body.get().flags.contains(Flags::KEEPS_STATE));
+        let keeps_state = |function| {
+            self.bodies(loaded, function)
+                .iter()
+                .any(|(_, it)| it.cached || it.body.get().flags.contains(Flags::KEEPS_STATE))
+        };
         if pooled.code.iter().any(|(function, _)| keeps_state(function)) {
             seen.inherit(pooled);
         }

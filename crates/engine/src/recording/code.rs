@@ -6,17 +6,17 @@ use std::path::Path;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use unstale_footprint::{Observations, SCHEME, finder, known};
-use unstale_store::record::{Code, CodeFile, Doubt, Record};
 use unstale_store::parallel;
+use unstale_store::record::{Code, CodeFile, Doubt, Record};
 use unstale_syntax::Hash;
 use unstale_syntax::summary::{Sym, words};
 use unstale_trace::{How, Seen};
 
 use super::build::Memory;
+use crate::Project;
 use crate::code::{self, MAIN};
 use crate::config::Granularity;
 use crate::sources::{SNAPSHOTS, Snapshot, Sources, python_files};
-use crate::Project;
 
 /// A footprint with more entries than this, besides the functions that ran, is folded.
 const MOST_ENTRIES: usize = 2000;
@@ -31,7 +31,13 @@ pub struct Assembly<'a> {
 
 impl<'a> Assembly<'a> {
     /// `inherited` holds the observations of an earlier execution that still count.
-    pub fn new(project: &'a Project, memory: &'a Memory, seen: &'a Seen, inherited: Option<&Code>, record: &mut Record) -> Self {
+    pub fn new(
+        project: &'a Project,
+        memory: &'a Memory,
+        seen: &'a Seen,
+        inherited: Option<&Code>,
+        record: &mut Record,
+    ) -> Self {
         let cache = &project.store.cache;
         let new: Vec<_> = seen.modules.iter().filter(|module| memory.kept.borrow_mut().insert(module.raw)).collect();
         parallel::map(&new, 64, |module| {
@@ -42,7 +48,10 @@ impl<'a> Assembly<'a> {
         let mut code = Code { scheme: SCHEME, ..Code::default() };
         let (mut snapshots, mut portable) = (FxHashMap::<String, Snapshot>::default(), FxHashMap::default());
         for module in &seen.modules {
-            let (path, snapshot) = (project.paths.portable(Path::new(&module.file)), Snapshot { raw: module.raw, text: module.text.clone() });
+            let (path, snapshot) = (
+                project.paths.portable(Path::new(&module.file)),
+                Snapshot { raw: module.raw, text: module.text.clone() },
+            );
             let first = snapshots.entry(path.clone()).or_insert_with(|| {
                 code.roots.push(path.clone());
                 snapshot.clone()
@@ -70,7 +79,8 @@ impl<'a> Assembly<'a> {
         self.widen();
         self.find_words(texts);
         let mut code = self.code.clone();
-        let footprint = code::world(&self.sources, &self.code).footprint(&Observations { imported: None, ..code::observations(&self.code) });
+        let footprint = code::world(&self.sources, &self.code)
+            .footprint(&Observations { imported: None, ..code::observations(&self.code) });
         code.roots = footprint.roots.iter().map(|root| (*root).to_owned()).collect();
         code.imports = footprint.imports;
         code.folded = footprint.files.values().map(|entries| code::rest(entries).count()).sum::<usize>() > MOST_ENTRIES;
@@ -120,14 +130,17 @@ impl<'a> Assembly<'a> {
             let Some(Ok(summary)) = self.sources.parse(&path) else { continue };
             let unit = match summary.unit_of(&function.qualified, function.line) {
                 Ok(Some(unit)) => unit,
-                Ok(None) if matches!(how, How::Read(_)) && !summary.definitions(&function.qualified).is_empty() => &function.qualified,
+                Ok(None) if matches!(how, How::Read(_)) && !summary.definitions(&function.qualified).is_empty() => {
+                    &function.qualified
+                }
                 Ok(None) => continue,
                 Err(_) => {
                     self.code.whole_files.insert(path, "code ran that is not in its source".into());
                     continue;
                 }
             };
-            let is_cached = || summary.definitions(unit).iter().any(|&at| summary.item(at).function().is_some_and(|it| it.cached));
+            let is_cached =
+                || summary.definitions(unit).iter().any(|&at| summary.item(at).function().is_some_and(|it| it.cached));
             let file = self.root(&path);
             match how {
                 How::Ran => drop(file.ran.insert(unit.into(), Hash::default())),
@@ -136,7 +149,9 @@ impl<'a> Assembly<'a> {
                     let known = file.read.entry(unit.into()).or_insert_with(|| reader.to_string());
                     *known = known.as_str().max(reader).to_owned();
                 }
-                How::Earlier if is_cached() => drop(file.read.entry(unit.into()).or_insert_with(|| known::CACHE.into())),
+                How::Earlier if is_cached() => {
+                    drop(file.read.entry(unit.into()).or_insert_with(|| known::CACHE.into()))
+                }
                 How::Earlier => {}
             }
         }
@@ -161,7 +176,10 @@ impl<'a> Assembly<'a> {
         }
         for spawn in self.seen.unobserved() {
             let scripts: Vec<String> = spawn.scripts.iter().map(|script| self.project.paths.portable(script)).collect();
-            let why = format!("a Python child process could not be observed{}", scripts.iter().map(|it| format!(": {it}")).collect::<String>());
+            let why = format!(
+                "a Python child process could not be observed{}",
+                scripts.iter().map(|it| format!(": {it}")).collect::<String>()
+            );
             let reached = self.reach_of(&scripts).unwrap_or_else(|| {
                 self.code.whole_run.insert(why.clone());
                 python_files(self.project)
@@ -187,10 +205,15 @@ impl<'a> Assembly<'a> {
         }
         let mut trial = Code { search: self.code.search.clone(), roots: scripts.to_vec(), ..Code::default() };
         trial.whole_run.insert(String::new());
-        trial.files.extend(scripts.iter().map(|script| (script.clone(), CodeFile { module: Some(MAIN.into()), ..CodeFile::default() })));
+        trial.files.extend(
+            scripts
+                .iter()
+                .map(|script| (script.clone(), CodeFile { module: Some(MAIN.into()), ..CodeFile::default() })),
+        );
         loop {
             let footprint = code::world(&self.sources, &trial).footprint(&code::observations(&trial));
-            let (dynamic, reached): (_, Vec<String>) = (footprint.imports_dynamically, footprint.files.into_keys().collect());
+            let (dynamic, reached): (_, Vec<String>) =
+                (footprint.imports_dynamically, footprint.files.into_keys().collect());
             if dynamic || reached.len() == trial.files.len() {
                 return (!dynamic).then_some(reached);
             }
@@ -200,10 +223,19 @@ impl<'a> Assembly<'a> {
 
     /// Only words that are also first-party names are kept, so no text of an input reaches the store.
     fn find_words(&mut self, texts: &[String]) {
-        let heard: FxHashMap<Sym, &str> = texts.iter().chain(&self.seen.words).flat_map(|text| words(text)).map(|word| (Sym::of(word), word)).collect();
+        let heard: FxHashMap<Sym, &str> = texts
+            .iter()
+            .chain(&self.seen.words)
+            .flat_map(|text| words(text))
+            .map(|word| (Sym::of(word), word))
+            .collect();
         let summaries = self.code.files.keys().filter_map(|path| self.sources.parse(path)?.as_ref().ok());
-        let items = summaries.flat_map(|summary| &summary.items).filter(|item| item.parent.is_none() || item.name().starts_with('_'));
-        let named = items.flat_map(|item| item.binds.iter().filter_map(|name| heard.get(name).filter(|word| item.label.contains(**word))));
+        let items = summaries
+            .flat_map(|summary| &summary.items)
+            .filter(|item| item.parent.is_none() || item.name().starts_with('_'));
+        let named = items.flat_map(|item| {
+            item.binds.iter().filter_map(|name| heard.get(name).filter(|word| item.label.contains(**word)))
+        });
         self.code.words.extend(named.map(|word| (*word).to_owned()).collect::<BTreeSet<_>>());
         let tops = self.seen.packages.iter().map(|(_, top)| top.split('.').next().unwrap_or(top).to_owned());
         self.code.loaded.extend(tops);
@@ -223,7 +255,10 @@ fn inherit(code: &mut Code, earlier: &Code) {
     code.loaded.extend(earlier.loaded.iter().cloned());
     code.words.extend(earlier.words.iter().cloned());
     for (path, was) in &earlier.files {
-        let file = code.files.entry(path.clone()).or_insert_with(|| CodeFile { module: was.module.clone(), ..CodeFile::default() });
+        let file = code
+            .files
+            .entry(path.clone())
+            .or_insert_with(|| CodeFile { module: was.module.clone(), ..CodeFile::default() });
         file.ran.extend(was.ran.clone());
         file.read.extend(was.read.clone());
         file.inspected.extend(was.inspected.iter().cloned());

@@ -41,7 +41,11 @@ fn cover<'a>(shared: usize, all: Vec<&'a str>, found: &mut (Vec<Group<'a>>, Vec<
     }
     let is_vast = matches!(folder, "." | "/" | "~") || folder.ends_with("..");
     if deeper.len() > FEW_FOLDERS && !is_vast {
-        return found.0.push(Group { folder: folder.into(), pattern: paths::join("**", &by_endings(&all)), paths: all });
+        return found.0.push(Group {
+            folder: folder.into(),
+            pattern: paths::join("**", &by_endings(&all)),
+            paths: all,
+        });
     }
     if direct.len() > MANY {
         found.0.push(Group { folder: folder.into(), pattern: by_endings(&direct), paths: direct });
@@ -52,7 +56,9 @@ fn cover<'a>(shared: usize, all: Vec<&'a str>, found: &mut (Vec<Group<'a>>, Vec<
 }
 
 fn by_endings(all: &[&str]) -> String {
-    let ending = |path: &'_ &str| Some(path.rsplit_once('.')?.1.to_owned()).filter(|end| end.chars().all(|c| c.is_ascii_alphanumeric()));
+    let ending = |path: &'_ &str| {
+        Some(path.rsplit_once('.')?.1.to_owned()).filter(|end| end.chars().all(|c| c.is_ascii_alphanumeric()))
+    };
     match all.iter().map(ending).collect::<Option<BTreeSet<String>>>().map(Vec::from_iter).as_deref() {
         Some([only]) => format!("*.{only}"),
         Some(several) if several.len() <= 8 => format!("*.{{{}}}", several.join(",")),

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use unstale_store::folder::{self, Found, Pattern};
+use unstale_store::parallel;
 use unstale_store::record::{Doubt, Input, Output, Record, Tracking};
 use unstale_store::stamp::{Kind, Stamp};
-use unstale_store::parallel;
 use unstale_syntax::Hash;
 use unstale_trace::{FileUse, Listing, Reading, Seen, WriteMode};
 
@@ -43,7 +43,8 @@ impl Touched<'_> {
     }
 
     pub fn is_log(&self) -> bool {
-        self.used.wrote.is_some_and(|it| it.mode == WriteMode::Append) || self.path.extension().is_some_and(|end| end == "log")
+        self.used.wrote.is_some_and(|it| it.mode == WriteMode::Append)
+            || self.path.extension().is_some_and(|end| end == "log")
     }
 }
 
@@ -57,7 +58,9 @@ impl<'a> Data<'a> {
         let mut files = BTreeMap::<String, Touched>::new();
         for (portable, it) in touched {
             let declared = it.used.artifact || it.used.input.is_some();
-            if declared || !project.config.files.exclude.matches(&portable) && !folder::is_sidecar(Path::new(""), it.path) {
+            if declared
+                || !project.config.files.exclude.matches(&portable) && !folder::is_sidecar(Path::new(""), it.path)
+            {
                 // One file, reached by two spellings.
                 files.entry(portable).and_modify(|known| known.used.join(&it.used)).or_insert(it);
             }
@@ -76,12 +79,17 @@ impl<'a> Data<'a> {
         single.extend(written().filter(|(_, it)| it.used.artifact).map(|(path, _)| &**path));
         let output = |&path: &&str| {
             let it = &self.files[path];
-            let hashed = it.used.artifact || !it.is_log() && it.now.is_some_and(|now| now.kind == Kind::File && now.size <= self.largest());
+            let hashed = it.used.artifact
+                || !it.is_log() && it.now.is_some_and(|now| now.kind == Kind::File && now.size <= self.largest());
             let hash = hashed.then(|| folder::content(&self.project.store.cache, it.path).ok()).flatten();
             Output { path: path.into(), hash, declared: is_artifact(it), ..Output::default() }
         };
         let mut outputs = parallel::map(&single, 16, output);
-        outputs.extend(groups.into_iter().map(|group| Output { path: group.folder, pattern: Some(group.pattern), ..Output::default() }));
+        outputs.extend(groups.into_iter().map(|group| Output {
+            path: group.folder,
+            pattern: Some(group.pattern),
+            ..Output::default()
+        }));
         outputs
     }
 
@@ -100,18 +108,25 @@ impl<'a> Data<'a> {
 
     /// The read that makes it an input, if it is one.
     pub fn reading(&self, portable: &str, it: &Touched) -> Option<Reading> {
-        let named = || it.used.named?.0.filter(|stamp| stamp.kind == Kind::File && !it.is_written() && it.used.wrote.is_none());
+        let named =
+            || it.used.named?.0.filter(|stamp| stamp.kind == Kind::File && !it.is_written() && it.used.wrote.is_none());
         let reading = it.used.read.or_else(|| Some(Reading { stamp: named()?, log: None, as_source: true }))?;
         let is_code = reading.as_source && it.used.input.is_none() && self.seen.is_loaded(it.path.as_os_str());
         // A folder that was filled under another name and then renamed.
-        let in_own_folder = || paths::ancestors(portable).any(|(folder, _)| self.files.get(folder).is_some_and(|it| it.used.is_own()));
-        let was_scratch = it.now.is_none() && (it.used.named.is_some_and(|(before, _)| before.is_none()) || reading.stamp.changed >= self.seen.since);
-        let made_by_child = it.used.named.is_some_and(|(before, _)| before != Some(reading.stamp)) && it.now == Some(reading.stamp);
+        let in_own_folder =
+            || paths::ancestors(portable).any(|(folder, _)| self.files.get(folder).is_some_and(|it| it.used.is_own()));
+        let was_scratch = it.now.is_none()
+            && (it.used.named.is_some_and(|(before, _)| before.is_none()) || reading.stamp.changed >= self.seen.since);
+        let made_by_child =
+            it.used.named.is_some_and(|(before, _)| before != Some(reading.stamp)) && it.now == Some(reading.stamp);
         (it.used.input.is_some() || !(is_code || was_scratch || made_by_child || in_own_folder())).then_some(reading)
     }
 
     pub fn as_read(&self, it: &Touched, reading: &Reading) -> Option<Hash> {
-        it.used.hash.or_else(|| self.known.get(it.path, &reading.stamp)).or_else(|| hasher::hash_if_unchanged(self.project, it.path, reading))
+        it.used
+            .hash
+            .or_else(|| self.known.get(it.path, &reading.stamp))
+            .or_else(|| hasher::hash_if_unchanged(self.project, it.path, reading))
     }
 }
 
@@ -135,7 +150,9 @@ impl Inputs<'_> {
             known.get(path, stamp)
         };
         match files::hash(self.data.project, (path, pattern, by), self.own, each) {
-            Ok(hash) => self.inputs.push(Input { path: path.into(), pattern: pattern.map(str::to_owned), by, hash, declared }),
+            Ok(hash) => {
+                self.inputs.push(Input { path: path.into(), pattern: pattern.map(str::to_owned), by, hash, declared })
+            }
             Err(error) => self.doubt(path, format!("could not be hashed: {error}")),
         }
         !newer.into_inner()
@@ -182,22 +199,31 @@ impl Inputs<'_> {
         let input = |&path: &&str| {
             let it = &data.files[path];
             let reading = data.reading(path, it)?;
-            let by = it.used.input.map_or(if reading.stamp.size > data.largest() { Tracking::Stat } else { Tracking::Content }, |(by, _)| by);
-            let hash = if by == Tracking::Stat { files::stat_hash(&reading.stamp, reading.log.as_ref()) } else { data.as_read(it, &reading)? };
+            let by = it.used.input.map_or(
+                if reading.stamp.size > data.largest() { Tracking::Stat } else { Tracking::Content },
+                |(by, _)| by,
+            );
+            let hash = if by == Tracking::Stat {
+                files::stat_hash(&reading.stamp, reading.log.as_ref())
+            } else {
+                data.as_read(it, &reading)?
+            };
             Some(Input { path: path.into(), pattern: None, by, hash: Some(hash), declared: it.used.input.is_some() })
         };
         for (path, input) in single.iter().zip(parallel::map(&single, 16, input)) {
             match input {
                 Some(input) => self.inputs.push(input),
                 // The run could not read it either.
-                None if data.files[*path].now == data.files[*path].used.read.map(|it| it.stamp) && std::fs::File::open(data.files[*path].path).is_err() => {}
+                None if data.files[*path].now == data.files[*path].used.read.map(|it| it.stamp)
+                    && std::fs::File::open(data.files[*path].path).is_err() => {}
                 None => self.doubt(path, "changed while the run was using it"),
             }
         }
     }
 
     fn group<'g>(&mut self, group: Group<'g>, single: &mut Vec<&'g str>) {
-        let all = folder::walk(&self.data.project.paths.resolve(&group.folder), &Pattern::new(&group.pattern), true).unwrap_or_default();
+        let all = folder::walk(&self.data.project.paths.resolve(&group.folder), &Pattern::new(&group.pattern), true)
+            .unwrap_or_default();
         let sparse = all.len() > 4 * group.paths.len() || all.len() < group.paths.len();
         if sparse && group.paths.len() <= MOST_LISTED {
             return single.extend(group.paths);
@@ -207,7 +233,11 @@ impl Inputs<'_> {
     }
 
     fn names_then(&self, folder: &str, listing: &Listing) -> Option<Hash> {
-        let found = listing.found.as_ref()?.iter().map(|(below, is_folder)| Found { below: below.clone(), is_folder: *is_folder, stamp: None });
+        let found = listing.found.as_ref()?.iter().map(|(below, is_folder)| Found {
+            below: below.clone(),
+            is_folder: *is_folder,
+            stamp: None,
+        });
         let mut found = found.collect();
         files::retain_others(self.data.project, folder, self.own, &mut found);
         Some(files::names(Path::new(&listing.folder), &found))
@@ -222,31 +252,60 @@ impl Inputs<'_> {
             let is_own = self.is_own(&path) && (hash.is_none() || !Path::new(&listing.folder).exists());
             let is_scratch = !paths::is_inside(&path) && !Path::new(&listing.folder).exists();
             if !is_own && !is_scratch && !project.config.files.exclude.matches(&path) {
-                listed.insert(files::subject(&path, Some(listing.pattern.as_deref().unwrap_or("*"))), Input { path, pattern: listing.pattern.clone(), by: Tracking::Names, hash, declared: false });
+                listed.insert(
+                    files::subject(&path, Some(listing.pattern.as_deref().unwrap_or("*"))),
+                    Input { path, pattern: listing.pattern.clone(), by: Tracking::Names, hash, declared: false },
+                );
             }
         }
-        let is_steady = |input: &Input| files::hash(project, (&input.path, input.pattern.as_deref(), input.by), self.own, |_, _| None).ok() == Some(input.hash);
+        let is_steady = |input: &Input| {
+            files::hash(project, (&input.path, input.pattern.as_deref(), input.by), self.own, |_, _| None).ok()
+                == Some(input.hash)
+        };
         let (groups, _) = collapse(listed.keys().map(String::as_str));
-        let groups: Vec<Group> = groups.into_iter().filter(|group| group.pattern.starts_with("**") && group.paths.iter().all(|path| is_steady(&listed[*path]))).collect();
+        let groups: Vec<Group> = groups
+            .into_iter()
+            .filter(|group| group.pattern.starts_with("**") && group.paths.iter().all(|path| is_steady(&listed[*path])))
+            .collect();
         let grouped: rustc_hash::FxHashSet<&str> = groups.iter().flat_map(|group| group.paths.clone()).collect();
-        self.inputs.extend(listed.iter().filter(|(subject, _)| !grouped.contains(subject.as_str())).map(|(_, input)| input.clone()));
+        self.inputs.extend(
+            listed.iter().filter(|(subject, _)| !grouped.contains(subject.as_str())).map(|(_, input)| input.clone()),
+        );
         for group in groups {
             self.folder(&group.folder, Some("**"), Tracking::Names, false, i64::MAX);
         }
     }
 
     fn is_own(&self, path: &str) -> bool {
-        self.own.touches(path) || self.data.files.get(path).is_some_and(|it| it.used.made_folder || it.used.wrote.is_some() || it.is_written())
+        self.own.touches(path)
+            || self
+                .data
+                .files
+                .get(path)
+                .is_some_and(|it| it.used.made_folder || it.used.wrote.is_some() || it.is_written())
     }
 
     fn probes(&mut self) {
         let data = self.data;
-        let counts = |path: &str, it: &Touched| !self.is_own(path) && it.used.named.is_none() && !data.seen.is_loaded(it.path.as_os_str());
-        let probed: BTreeMap<&str, bool> = data.files.iter().filter_map(|(path, it)| Some((&**path, it.used.probed.filter(|_| counts(path, it))?))).collect();
-        let (steady, moved): (Vec<&str>, Vec<&str>) = probed.keys().partition(|&&path| probed[path] == data.files[path].now.is_some());
+        let counts = |path: &str, it: &Touched| {
+            !self.is_own(path) && it.used.named.is_none() && !data.seen.is_loaded(it.path.as_os_str())
+        };
+        let probed: BTreeMap<&str, bool> = data
+            .files
+            .iter()
+            .filter_map(|(path, it)| Some((&**path, it.used.probed.filter(|_| counts(path, it))?)))
+            .collect();
+        let (steady, moved): (Vec<&str>, Vec<&str>) =
+            probed.keys().partition(|&&path| probed[path] == data.files[path].now.is_some());
         let (groups, single) = collapse(steady);
         for path in single.into_iter().chain(moved) {
-            self.inputs.push(Input { path: path.into(), pattern: None, by: Tracking::Presence, hash: probed[path].then_some(PRESENT), declared: false });
+            self.inputs.push(Input {
+                path: path.into(),
+                pattern: None,
+                by: Tracking::Presence,
+                hash: probed[path].then_some(PRESENT),
+                declared: false,
+            });
         }
         for group in groups {
             self.folder(&group.folder, Some(&group.pattern), Tracking::Names, false, i64::MAX);

@@ -49,7 +49,15 @@ pub fn is_unchanged(path: &Path, was: &Reading) -> bool {
 
 impl Hasher {
     pub fn new(project: Arc<Project>) -> Self {
-        Self { shared: Arc::new(Shared { project, queue: Mutex::default(), done: Mutex::default(), stop: AtomicBool::new(false) }), thread: None }
+        Self {
+            shared: Arc::new(Shared {
+                project,
+                queue: Mutex::default(),
+                done: Mutex::default(),
+                stop: AtomicBool::new(false),
+            }),
+            thread: None,
+        }
     }
 
     pub fn add(&mut self, file: File, reading: Reading) {
@@ -81,7 +89,8 @@ impl Hasher {
 
     /// What the file held when it was read, if that can still be told.
     pub fn as_read(&self, file: &File, reading: &Reading) -> Option<Hash> {
-        self.with_known(|known| known.get(Path::new(file), &reading.stamp)).or_else(|| hash_if_unchanged(&self.shared.project, Path::new(file), reading))
+        self.with_known(|known| known.get(Path::new(file), &reading.stamp))
+            .or_else(|| hash_if_unchanged(&self.shared.project, Path::new(file), reading))
     }
 }
 
@@ -113,7 +122,9 @@ impl Shared {
                     return;
                 }
                 let path = Path::new(&file);
-                let hash = content::file(&self.project.store.cache, path, &reading.stamp).ok().filter(|_| is_unchanged(path, &reading));
+                let hash = content::file(&self.project.store.cache, path, &reading.stamp)
+                    .ok()
+                    .filter(|_| is_unchanged(path, &reading));
                 hash.into_iter().for_each(|hash| _ = lock(&self.done).insert(file.clone(), (reading, hash)));
             }
             thread::park_timeout(PAUSE);

@@ -27,7 +27,10 @@ pub fn of_script(script: &str) -> String {
 pub fn settings(record: &Record) -> Vec<String> {
     let Some(Command { argv, env, .. }) = &record.command else { return Vec::new() };
     let name = record.script.as_deref().and_then(|script| Path::new(script).file_name());
-    let script = argv.iter().position(|word| Path::new(word).file_name() == name).or_else(|| Some(argv.iter().position(|it| it == "-m")? + 1));
+    let script = argv
+        .iter()
+        .position(|word| Path::new(word).file_name() == name)
+        .or_else(|| Some(argv.iter().position(|it| it == "-m")? + 1));
     let variables = env.iter().filter_map(|(name, value)| Some(format!("{name}={}", value.as_ref()?)));
     argv.iter().skip(script.unwrap_or(0) + 1).cloned().chain(variables).collect()
 }
@@ -36,10 +39,18 @@ pub fn choose(project: &Project, base: &str, record: &Record) -> Choice {
     let (own, all) = (settings(record), project.store.load_starting(base));
     let is_sibling = |stored: &&Stored| stored.record.script == record.script;
     let same = all.iter().filter(is_sibling).find(|stored| settings(&stored.record) == own);
-    let clashing = all.iter().filter(is_sibling).filter(|stored| settings(&stored.record) != own && clashes(record, &stored.record));
+    let clashing = all
+        .iter()
+        .filter(is_sibling)
+        .filter(|stored| settings(&stored.record) != own && clashes(record, &stored.record));
     let replaced: Vec<Stored> = clashing.cloned().collect();
     let is_free = |name: &String| !all.iter().any(|stored| stored.record.run == *name);
-    let slug: String = own.join(" ").split(|c: char| !c.is_alphanumeric() && !"=._".contains(c)).filter(|it| !it.is_empty()).collect::<Vec<_>>().join("-");
+    let slug: String = own
+        .join(" ")
+        .split(|c: char| !c.is_alphanumeric() && !"=._".contains(c))
+        .filter(|it| !it.is_empty())
+        .collect::<Vec<_>>()
+        .join("-");
     let unique = || format!("{base}-{}", &Hash::of(format!("{:?}{own:?}", record.script).as_bytes()).to_string()[..8]);
     let readable = Some(format!("{base}-{slug}")).filter(|_| !slug.is_empty() && slug.len() <= LONGEST_SUFFIX);
     let inherited = same.or(replaced.first()).map(|stored| stored.record.run.clone());

@@ -14,22 +14,31 @@ use crate::verdict::State;
 /// Takes the cache's files out of `data`'s inputs. Whether there were any, so that `previous` still counts.
 pub fn adopt(data: &mut Data, previous: &Stored, record: &mut Record) -> bool {
     let earlier = &previous.record;
-    let patterns: Vec<(&Output, Option<Pattern>)> = earlier.outputs.iter().map(|it| (it, it.pattern.as_deref().map(Pattern::new))).collect();
+    let patterns: Vec<(&Output, Option<Pattern>)> =
+        earlier.outputs.iter().map(|it| (it, it.pattern.as_deref().map(Pattern::new))).collect();
     let written_by = |path: &str| {
         let covers = |(output, pattern): &&(&Output, Option<Pattern>)| match pattern {
             None => output.path == path,
-            Some(pattern) => paths::ancestors(path).any(|(folder, below)| folder == output.path && pattern.matches(Path::new(below))),
+            Some(pattern) => {
+                paths::ancestors(path).any(|(folder, below)| folder == output.path && pattern.matches(Path::new(below)))
+            }
         };
         let was_input = || earlier.inputs.iter().any(|input| input.path == path && input.by != Tracking::Presence);
         patterns.iter().find(covers).map(|(output, _)| *output).filter(|_| !was_input())
     };
-    let read = data.files.iter().filter(|_| !patterns.is_empty()).filter_map(|(path, it)| Some((path, it, data.reading(path, it)?, written_by(path)?)));
-    let read: Vec<_> = read.filter(|(_, it, reading, _)| !reading.as_source && !(it.used.input.is_some() && it.is_written())).collect();
+    let read = data
+        .files
+        .iter()
+        .filter(|_| !patterns.is_empty())
+        .filter_map(|(path, it)| Some((path, it, data.reading(path, it)?, written_by(path)?)));
+    let read: Vec<_> =
+        read.filter(|(_, it, reading, _)| !(reading.as_source || it.used.input.is_some() && it.is_written())).collect();
     if read.is_empty() {
         return false;
     }
     let judge = Judge::new(data.project);
-    let others: Vec<&Output> = judge.records.iter().filter(|it| it.id != previous.id).flat_map(|it| &it.record.outputs).collect();
+    let others: Vec<&Output> =
+        judge.records.iter().filter(|it| it.id != previous.id).flat_map(|it| &it.record.outputs).collect();
     let mut cached = Vec::new();
     for (path, it, reading, output) in read {
         let hash = output.hash.and_then(|_| data.as_read(it, &reading));
@@ -57,10 +66,15 @@ pub fn adopt(data: &mut Data, previous: &Stored, record: &mut Record) -> bool {
 
 /// Adds what the earlier execution read and this one skipped.
 pub fn inherit_reads(record: &mut Record, earlier: &Record) {
-    let known: rustc_hash::FxHashSet<_> = record.inputs.iter().map(|it| (it.path.clone(), it.pattern.clone(), it.by)).collect();
-    record.inputs.extend(earlier.inputs.iter().filter(|it| !known.contains(&(it.path.clone(), it.pattern.clone(), it.by))).cloned());
+    let known: rustc_hash::FxHashSet<_> =
+        record.inputs.iter().map(|it| (it.path.clone(), it.pattern.clone(), it.by)).collect();
+    record.inputs.extend(
+        earlier.inputs.iter().filter(|it| !known.contains(&(it.path.clone(), it.pattern.clone(), it.by))).cloned(),
+    );
     earlier.reads.iter().for_each(|(key, read)| _ = record.reads.entry(key.clone()).or_insert_with(|| read.clone()));
     if let (Some(python), Some(was)) = (&mut record.python, &earlier.python) {
-        was.packages.iter().for_each(|(name, version)| _ = python.packages.entry(name.clone()).or_insert_with(|| version.clone()));
+        was.packages
+            .iter()
+            .for_each(|(name, version)| _ = python.packages.entry(name.clone()).or_insert_with(|| version.clone()));
     }
 }

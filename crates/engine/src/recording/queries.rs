@@ -32,12 +32,22 @@ impl Values {
         let (records, mut errors) = project.store.load_all();
         self.recorders.clear();
         for stored in records.iter().filter(|stored| stored.record.status == Status::Complete) {
-            stored.record.values.keys().for_each(|key| self.recorders.entry(key.clone()).or_default().push(stored.record.run.clone()));
+            stored
+                .record
+                .values
+                .keys()
+                .for_each(|key| self.recorders.entry(key.clone()).or_default().push(stored.record.run.clone()));
         }
         self.remembered(project, key).ok_or_else(|| match self.recorders.get(key) {
-            Some(runs) => Error::Refused(format!("{key:?} is recorded by several runs ({}); give each its own key, or `unstale forget` the old ones", runs.join(", "))),
+            Some(runs) => Error::Refused(format!(
+                "{key:?} is recorded by several runs ({}); give each its own key, or `unstale forget` the old ones",
+                runs.join(", ")
+            )),
             None => errors.pop().map_or_else(
-                || Error::UnknownKey { key: key.into(), suggestion: suggest::nearest(key, self.recorders.keys().map(String::as_str)) },
+                || Error::UnknownKey {
+                    key: key.into(),
+                    suggestion: suggest::nearest(key, self.recorders.keys().map(String::as_str)),
+                },
                 Error::from,
             ),
         })
@@ -57,7 +67,8 @@ impl Values {
 impl Session {
     /// A value that this process has yet to store, or else one from the store, on which the run then depends.
     pub fn value(&mut self, key: &str) -> Result<Value, Error> {
-        let own = self.open.iter().rev().map(|run| &run.seen).chain([&self.outside]).find_map(|seen| seen.values.get(key));
+        let own =
+            self.open.iter().rev().map(|run| &run.seen).chain([&self.outside]).find_map(|seen| seen.values.get(key));
         if let Some(recorded) = own.and_then(|json| serde_json::from_str::<Recorded>(json).ok()) {
             return Ok(recorded.value);
         }
@@ -70,15 +81,28 @@ impl Session {
     pub fn is_fresh(&mut self, run: &str, params: &BTreeMap<String, Value>, environment: Environment) -> bool {
         let project = &*self.project;
         let Ok(Some(stored)) = project.store.load(run) else { return false };
-        let params: BTreeMap<_, _> = self.outside.params.iter().chain(params).map(|(key, it)| (key.clone(), secrets::scrub_value(key, it))).collect();
+        let params: BTreeMap<_, _> = self
+            .outside
+            .params
+            .iter()
+            .chain(params)
+            .map(|(key, it)| (key.clone(), secrets::scrub_value(key, it)))
+            .collect();
         if stored.record.params != params || !self.is_started_alike(&stored.record) {
             return false;
         }
         let stands_alone = stored.record.inputs.is_empty() && stored.record.reads.is_empty();
-        let written = stored.record.outputs.iter().all(|output| output.hash.is_none() || project.paths.resolve(&output.path).exists());
+        let written = stored
+            .record
+            .outputs
+            .iter()
+            .all(|output| output.hash.is_none() || project.paths.resolve(&output.path).exists());
         let judge = if stands_alone { Judge::of(project, vec![stored], Vec::new()) } else { Judge::new(project) };
         let verdicts = judge.in_environment(environment).verdicts(&[run.to_owned()]).unwrap_or_default();
-        written && verdicts.first().is_some_and(|verdict| verdict.reasons.iter().all(|reason| verdict.state_of(reason) <= State::Accepted))
+        written
+            && verdicts
+                .first()
+                .is_some_and(|verdict| verdict.reasons.iter().all(|reason| verdict.state_of(reason) <= State::Accepted))
     }
 
     /// The variables that it read must be as they were, and so must the arguments if this is the same script.
@@ -86,7 +110,11 @@ impl Session {
         let Some(was) = &record.command else { return true };
         let now = self.launch.command(&self.project, was.env.keys());
         let script = self.launch.script.as_deref().and_then(|script| script.file_name());
-        let arguments = |argv: &[String]| argv.iter().position(|word| std::path::Path::new(word).file_name() == script).map(|at| argv[at + 1..].to_vec());
+        let arguments = |argv: &[String]| {
+            argv.iter()
+                .position(|word| std::path::Path::new(word).file_name() == script)
+                .map(|at| argv[at + 1..].to_vec())
+        };
         let same_script = record.origin == Origin::Python && arguments(&was.argv).is_some();
         now.env == was.env && (!same_script || arguments(&was.argv) == arguments(&now.argv))
     }

@@ -17,7 +17,10 @@ pub fn commit(project: &Project, record: Record) -> Result<Vec<String>, Error> {
     with_store(project, |store, lock| save(project, store, lock, record))
 }
 
-pub(super) fn with_store<T>(project: &Project, work: impl FnOnce(&Store, &Lock) -> Result<T, Error>) -> Result<T, Error> {
+pub(super) fn with_store<T>(
+    project: &Project,
+    work: impl FnOnce(&Store, &Lock) -> Result<T, Error>,
+) -> Result<T, Error> {
     let elsewhere = env::var_os(STORE_INTO).map(|folder| Store::new(Path::new(&folder)));
     let store = elsewhere.as_ref().unwrap_or(&project.store);
     work(store, &store.lock()?)
@@ -34,7 +37,11 @@ pub(super) fn save(project: &Project, store: &Store, lock: &Lock, mut record: Re
         Err(error) => {
             let aside = store.cache.folder().join(format!("unreadable-{}.json", stamp::now()));
             fs::copy(error.path(), &aside).map_err(StoreError::io("write", &aside))?;
-            notices.push(format!("the old record of run {} could not be read; it is kept as {}", record.run, aside.display()));
+            notices.push(format!(
+                "the old record of run {} could not be read; it is kept as {}",
+                record.run,
+                aside.display()
+            ));
             None
         }
     };
@@ -49,10 +56,16 @@ pub(super) fn save(project: &Project, store: &Store, lock: &Lock, mut record: Re
 fn git_commit(root: &Path) -> Option<String> {
     let text = |path: PathBuf| fs::read_to_string(path).ok().map(|text| text.trim().to_owned());
     let top = root.ancestors().find(|folder| folder.join(".git").exists())?;
-    let git = text(top.join(".git")).and_then(|link| Some(top.join(link.strip_prefix("gitdir: ")?))).unwrap_or(top.join(".git"));
+    let git = text(top.join(".git"))
+        .and_then(|link| Some(top.join(link.strip_prefix("gitdir: ")?)))
+        .unwrap_or(top.join(".git"));
     let head = text(git.join("HEAD"))?;
     let Some(branch) = head.strip_prefix("ref: ") else { return Some(head) };
     let common = text(git.join("commondir")).map_or(git.clone(), |shared| git.join(shared));
-    let packed = || text(common.join("packed-refs"))?.lines().find_map(|line| Some(line.strip_suffix(branch)?.strip_suffix(' ')?.to_owned()));
+    let packed = || {
+        text(common.join("packed-refs"))?
+            .lines()
+            .find_map(|line| Some(line.strip_suffix(branch)?.strip_suffix(' ')?.to_owned()))
+    };
     text(common.join(branch)).or_else(packed)
 }

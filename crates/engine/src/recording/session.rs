@@ -14,8 +14,8 @@ use super::carried::{Boundary, Carrier};
 use super::hasher::Hasher;
 use super::queries::Values;
 use super::system::System;
-use crate::config::{self, Config};
 use crate::Project;
+use crate::config::{self, Config};
 
 /// Names the run of `unstale run` to the processes under it.
 pub const WRAPPED: &str = "UNSTALE_RUN";
@@ -69,7 +69,8 @@ impl Session {
             family.start_journal(Some(launch.argv.iter().skip(1).cloned().collect()));
         }
         // A worker's own command line says nothing of how to repeat its work.
-        let is_worker = family.is_child() && launch.argv.iter().any(|word| WORKER_MARKS.iter().any(|mark| word.contains(mark)));
+        let is_worker =
+            family.is_child() && launch.argv.iter().any(|word| WORKER_MARKS.iter().any(|mark| word.contains(mark)));
         if let Some(parents) = is_worker.then(|| serde_json::from_slice(&family.parents_note()?).ok()).flatten() {
             launch = Launch { variables: launch.variables, ..parents };
         }
@@ -87,7 +88,7 @@ impl Session {
             launch,
             family,
             memory: Memory::default(),
-            outside: Seen { since: unstale_store::stamp::now(), ..Seen::default() },
+            outside: Seen::from_now(),
             finished: Seen::default(),
             open: Vec::new(),
             carrier: Carrier::default(),
@@ -222,7 +223,8 @@ impl Session {
         let Some(at) = self.open.iter().position(|open| open.id == id) else { return };
         let mut run = self.open.remove(at);
         self.hasher.stop();
-        let builder = Builder { project: &self.project, memory: &self.memory, hasher: &self.hasher, launch: &self.launch };
+        let builder =
+            Builder { project: &self.project, memory: &self.memory, hasher: &self.hasher, launch: &self.launch };
         builder.add_worker_state(&self.outside, &mut run.seen, &run.pooled);
         let carried = self.carrier.end(id, &run.seen, boundary, &|function| builder.mentions(&self.outside, function));
 
@@ -234,7 +236,12 @@ impl Session {
         seen.inherit(&carried);
         seen.extend(&run.seen);
         self.carrier.add_earlier(&mut seen);
-        self.notices.extend(builder.finish(Name::Given(run.name, Origin::Python), &seen, status, run.started.elapsed()));
+        self.notices.extend(builder.finish(
+            Name::Given(run.name, Origin::Python),
+            &seen,
+            status,
+            run.started.elapsed(),
+        ));
         self.values.changed();
         self.finished.inherit(&run.seen);
     }
@@ -252,10 +259,14 @@ impl Session {
         }
         self.gather_children();
         self.hasher.stop();
-        let declares = |seen: &Seen| seen.files.values().any(|file| file.artifact || self.runs == 0 && file.input.is_some());
-        let recorded = !self.outside.values.is_empty() || declares(&self.outside) || self.runs == 0 && !self.outside.params.is_empty();
+        let declares =
+            |seen: &Seen| seen.files.values().any(|file| file.artifact || self.runs == 0 && file.input.is_some());
+        let recorded = !self.outside.values.is_empty()
+            || declares(&self.outside)
+            || self.runs == 0 && !self.outside.params.is_empty();
         if recorded && !self.is_worker && self.wrapper.is_none() {
-            let builder = Builder { project: &self.project, memory: &self.memory, hasher: &self.hasher, launch: &self.launch };
+            let builder =
+                Builder { project: &self.project, memory: &self.memory, hasher: &self.hasher, launch: &self.launch };
             let mut seen = std::mem::take(&mut self.outside);
             seen.inherit(&self.finished);
             self.notices.extend(builder.finish(Name::Implicit, &seen, status, self.started.elapsed()));

@@ -39,11 +39,17 @@ pub struct System {
 impl System {
     pub fn new(project: &Project, interpreter: Option<&Interpreter>) -> Self {
         let root = project.root().to_owned();
-        let home = project.paths.home().into_iter().flat_map(|home| IN_HOME.split_whitespace().map(|name| home.join(name)));
-        let named = VARIABLES.split_whitespace().filter_map(env::var_os).map(PathBuf::from).filter(|path| path.is_absolute());
+        let home =
+            project.paths.home().into_iter().flat_map(|home| IN_HOME.split_whitespace().map(|name| home.join(name)));
+        let named =
+            VARIABLES.split_whitespace().filter_map(env::var_os).map(PathBuf::from).filter(|path| path.is_absolute());
         let python = interpreter.into_iter().flat_map(|it| {
-            let parts = ["lib", "lib64", "share", "etc", "include", "ssl", "conda-meta", "pyvenv.cfg", "Lib", "Library"];
-            it.standard.iter().cloned().chain(parts.into_iter().filter(|_| it.prefix != root).map(|part| it.prefix.join(part)))
+            let parts =
+                ["lib", "lib64", "share", "etc", "include", "ssl", "conda-meta", "pyvenv.cfg", "Lib", "Library"];
+            it.standard
+                .iter()
+                .cloned()
+                .chain(parts.into_iter().filter(|_| it.prefix != root).map(|part| it.prefix.join(part)))
         });
         let all = SYSTEM.split_whitespace().map(PathBuf::from).chain(home).chain(named).chain(python);
         let (inside, outside) = all.filter(|folder| *folder != root).partition(|folder| folder.starts_with(&root));
@@ -57,11 +63,19 @@ impl System {
     pub fn owns(&self, path: &Path) -> bool {
         let (folders, rest) = match below(path, &self.root) {
             Some(rest) => (&self.inside, rest),
-            None if SCRATCH.iter().any(|scratch| path.as_os_str().as_encoded_bytes().starts_with(scratch.as_bytes())) && path.parent() != Some(Path::new("/dev/shm")) => (&self.inside, path.as_os_str().as_encoded_bytes()),
+            None if SCRATCH
+                .iter()
+                .any(|scratch| path.as_os_str().as_encoded_bytes().starts_with(scratch.as_bytes()))
+                && path.parent() != Some(Path::new("/dev/shm")) =>
+            {
+                (&self.inside, path.as_os_str().as_encoded_bytes())
+            }
             None => (&self.outside, path.as_os_str().as_encoded_bytes()),
         };
         let is_tools = |name: &str| {
-            is_litter(OsStr::new(name)) || is_site_name(OsStr::new(name)) || SCRATCH_NAMES.iter().any(|start| name.starts_with(start))
+            is_litter(OsStr::new(name))
+                || is_site_name(OsStr::new(name))
+                || SCRATCH_NAMES.iter().any(|start| name.starts_with(start))
         };
         let mut names = rest.split(|&byte| std::path::is_separator(byte.into())).flat_map(str::from_utf8);
         folders.iter().any(|folder| below(path, folder).is_some()) || names.any(is_tools)

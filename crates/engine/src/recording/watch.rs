@@ -43,14 +43,18 @@ impl Session {
         };
         // `..` is kept: it says that the path was written relative to the project.
         let bytes = path.as_os_str().as_encoded_bytes();
-        let untidy = cfg!(windows) || bytes.ends_with(b"/") || bytes.ends_with(b"/.") || bytes.windows(2).any(|pair| pair == b"./" || pair == b"//");
+        let untidy = cfg!(windows)
+            || bytes.ends_with(b"/")
+            || bytes.ends_with(b"/.")
+            || bytes.windows(2).any(|pair| pair == b"./" || pair == b"//");
         if untidy { path.components().filter(|part| *part != Component::CurDir).collect() } else { path }
     }
 
     /// The absolute path, if it is one that can count and this is news of it.
     fn fresh_path(&mut self, path: &Path, kind: impl Hash) -> Option<PathBuf> {
         let path = self.absolute(path);
-        (!self.system.owns(&path) && self.is_news((path.as_os_str(), kind)) && !path.starts_with(self.family.folder())).then_some(path)
+        (!self.system.owns(&path) && self.is_news((path.as_os_str(), kind)) && !path.starts_with(self.family.folder()))
+            .then_some(path)
     }
 
     pub fn read(&mut self, path: &Path, caller: Caller) {
@@ -59,10 +63,14 @@ impl Session {
             None => self.missing(&path),
             Some(stamp) if stamp.kind == Kind::Folder => {}
             Some(stamp) if stamp.kind == Kind::Special => {
-                self.observe(Event::Note(format!("{} is a pipe or a device; what came through it is not known", self.project.paths.portable(&path))));
+                self.observe(Event::Note(format!(
+                    "{} is a pipe or a device; what came through it is not known",
+                    self.project.paths.portable(&path)
+                )));
             }
             Some(_) if self.recent.len() > MOST_PATHS => {
-                if let Some(folder) = path.parent().filter(|folder| self.is_news((folder.as_os_str(), Tracking::Stat))) {
+                if let Some(folder) = path.parent().filter(|folder| self.is_news((folder.as_os_str(), Tracking::Stat)))
+                {
                     self.observe(Event::Input(folder.as_os_str().into(), Tracking::Stat, stamp::now()));
                 }
             }
@@ -71,7 +79,8 @@ impl Session {
     }
 
     fn read_stamped(&mut self, path: &Path, stamp: Stamp, caller: Caller) {
-        let (file, reading) = (File::from(path.as_os_str()), hasher::reading(path, stamp, caller == Caller::SourceReader));
+        let (file, reading) =
+            (File::from(path.as_os_str()), hasher::reading(path, stamp, caller == Caller::SourceReader));
         let is_small = stamp.size <= self.project.config.files.stat_above_mb.saturating_mul(1 << 20);
         // A child's parent does its hashing.
         if is_small && !self.family.is_child() && !reading.as_source {
@@ -90,7 +99,9 @@ impl Session {
     pub fn probe(&mut self, path: &Path, by_user: bool) {
         match self.fresh_path(path, ("probe", by_user)) {
             Some(path) if !path.exists() => self.missing(&path),
-            Some(path) if by_user && self.recent.len() <= MOST_PATHS => self.observe(Event::Probed(path.as_os_str().into(), true)),
+            Some(path) if by_user && self.recent.len() <= MOST_PATHS => {
+                self.observe(Event::Probed(path.as_os_str().into(), true))
+            }
             _ => {}
         }
     }
@@ -130,8 +141,9 @@ impl Session {
     /// A file is about to change, so this is the last chance to hash it.
     fn keep_what_was_read(&mut self, path: &Path) {
         let file = File::from(path.as_os_str());
-        let mut uses = self.open.iter().map(|run| &run.seen).chain([&self.outside]).filter_map(|seen| seen.files.get(&file));
-        let Some(reading) = uses.find_map(|used| used.read.filter(|_| used.hash.is_none())) else { return };
+        let uses =
+            self.open.iter().map(|run| &run.seen).chain([&self.outside]).filter_map(|seen| seen.files.get(&file));
+        let Some(reading) = uses.filter(|used| used.hash.is_none()).find_map(|used| used.read) else { return };
         if let Some(hash) = self.hasher.as_read(&file, &reading) {
             let event = Event::Hashed(file, reading.stamp, hash);
             self.outside.apply(event.clone());
@@ -144,7 +156,11 @@ impl Session {
         let found = folder::walk(&folder, &files::pattern(Tracking::Names, pattern), false).ok();
         if found.is_some() || self.system.is_in_project(&folder) {
             let found = found.map(|found| found.into_iter().map(|it| (it.below, it.is_folder)).collect());
-            self.observe(Event::Listed(Listing { folder: folder.as_os_str().into(), pattern: pattern.map(str::to_owned), found }));
+            self.observe(Event::Listed(Listing {
+                folder: folder.as_os_str().into(),
+                pattern: pattern.map(str::to_owned),
+                found,
+            }));
         }
     }
 
@@ -156,10 +172,19 @@ impl Session {
         }
     }
 
+    /// `pathlib`'s, where wildcards in the folder's own name are plain characters.
+    pub fn glob_in(&mut self, folder: &Path, pattern: &Path) {
+        match split_glob(pattern) {
+            Some((plain, glob)) => self.list(&folder.join(plain), Some(&glob)),
+            None => self.probe(&folder.join(pattern), true),
+        }
+    }
+
     /// A library was given this, which may be a file, a folder or a pattern.
     pub fn read_all(&mut self, path: &Path) {
         let path = self.absolute(path);
-        let (folder, glob) = split_glob(&path).filter(|_| !path.exists()).map_or((path, None), |(folder, glob)| (folder, Some(glob)));
+        let (folder, glob) =
+            split_glob(&path).filter(|_| !path.exists()).map_or((path, None), |(folder, glob)| (folder, Some(glob)));
         if glob.is_none() && !folder.is_dir() {
             return self.read(&folder, Caller::Anyone);
         }
@@ -172,7 +197,10 @@ impl Session {
 
     pub fn declare_input(&mut self, path: &Path, by: Tracking) -> Result<(), Error> {
         let path = self.absolute(path);
-        let missing = |error| Error::BadFile { path: path.clone(), cause: format!("{error}; an input must exist when it is declared") };
+        let missing = |error| Error::BadFile {
+            path: path.clone(),
+            cause: format!("{error}; an input must exist when it is declared"),
+        };
         let stamp = Stamp::from(&fs::metadata(&path).map_err(missing)?);
         if stamp.kind != Kind::Folder {
             self.read_stamped(&path, stamp, if by == Tracking::Stat { Caller::SourceReader } else { Caller::Anyone });

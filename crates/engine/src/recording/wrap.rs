@@ -1,11 +1,11 @@
 //! `unstale run`: records any command, from outside.
 
 use std::ffi::OsString;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 use std::time::Instant;
-use std::fs;
 
 use unstale_store::record::{Origin, Status, Tracking};
 use unstale_store::stamp::{self, Kind, Stamp};
@@ -43,7 +43,10 @@ pub fn wrap(project: &Project, id: &str, declared: &Declared, argv: &[OsString])
     let before = programs::examine(&launch.argv, &launch.folder, &System::new(project, None));
 
     let mut family = Family::from_environment();
-    let unwritable = |error| Error::BadFile { path: family.folder().to_owned(), cause: format!("{error}; set TMPDIR to a folder that can be written") };
+    let unwritable = |error| Error::BadFile {
+        path: family.folder().to_owned(),
+        cause: format!("{error}; set TMPDIR to a folder that can be written"),
+    };
     family.create_folder().map_err(unwritable)?;
     let values = family.folder().join(format!("values-{}", std::process::id()));
     let mut command = Command::new(argv.first().ok_or_else(|| Error::Refused("give a command after `--`".into()))?);
@@ -60,28 +63,40 @@ pub fn wrap(project: &Project, id: &str, declared: &Declared, argv: &[OsString])
     let mut status = if exit.success() { Status::Complete } else { Status::Failed(exit.to_string()) };
     let mut notices = Vec::new();
     match handed.transpose() {
-        Ok(values) => seen.values.extend(values.into_iter().flatten().map(|(key, it)| (key, serde_json::json!(it).to_string()))),
+        Ok(values) => {
+            seen.values.extend(values.into_iter().flatten().map(|(key, it)| (key, serde_json::json!(it).to_string())))
+        }
         Err(error) => {
             notices.push(format!("ERROR: the values in ${VALUES} could not be read: {error}"));
             status = Status::Failed(format!("its values in ${VALUES} could not be read"));
         }
     }
     let hasher = Hasher::new(Arc::new(Project::with_config(project.root().to_owned(), project.config.clone())));
-    notices.extend(Builder { project, memory: &Memory::default(), hasher: &hasher, launch: &launch }.finish(Name::Given(id.into(), Origin::Command), &seen, status, took));
+    notices.extend(Builder { project, memory: &Memory::default(), hasher: &hasher, launch: &launch }.finish(
+        Name::Given(id.into(), Origin::Command),
+        &seen,
+        status,
+        took,
+    ));
     project.store.cache.save();
     Ok(Wrapped { status: exit, stored: !notices.iter().any(|notice| notice.starts_with("ERROR")), notices })
 }
 
 fn declarations(project: &Project, declared: &Declared, folder: &Path) -> Result<Seen, Error> {
-    let mut seen = Seen { since: stamp::now(), ..Seen::default() };
+    let mut seen = Seen::from_now();
     let absolute = |path: &PathBuf| folder.join(path).components().collect::<PathBuf>();
     for path in declared.deps.iter().chain(&declared.inputs).map(absolute) {
-        let missing = || Error::BadFile { path: path.clone(), cause: "there is no such file; an input must exist before the run".into() };
+        let missing = || Error::BadFile {
+            path: path.clone(),
+            cause: "there is no such file; an input must exist before the run".into(),
+        };
         let (stamp, file) = (Stamp::of(&path).ok_or_else(missing)?, unstale_trace::File::from(path.as_os_str()));
         if stamp.kind != Kind::Folder {
             let reading = hasher::reading(&path, stamp, false);
             seen.apply(Event::Read(file.clone(), reading));
-            hasher::hash_if_unchanged(project, &path, &reading).into_iter().for_each(|hash| seen.apply(Event::Hashed(file.clone(), stamp, hash)));
+            hasher::hash_if_unchanged(project, &path, &reading)
+                .into_iter()
+                .for_each(|hash| seen.apply(Event::Hashed(file.clone(), stamp, hash)));
         }
         seen.apply(Event::Input(file, Tracking::Content, stamp::now()));
     }
@@ -103,7 +118,8 @@ fn wait(command: &mut Command) -> std::io::Result<ExitStatus> {
             return Ok(status);
         }
         let sent = signals.wait().filter(|it| it.signal != SIGCHLD && (it.signal != SIGINT || it.process.is_some()));
-        sent.filter_map(|it| Signal::from_named_raw(it.signal)).for_each(|signal| _ = kill_process(Pid::from_child(&child), signal));
+        sent.filter_map(|it| Signal::from_named_raw(it.signal))
+            .for_each(|signal| _ = kill_process(Pid::from_child(&child), signal));
     }
 }
 

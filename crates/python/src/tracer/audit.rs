@@ -13,8 +13,17 @@ use super::frames::{self, Frame, Place};
 use super::{bytecode, guarded, loads, monitor, native, observe, readers, session};
 
 /// Standard modules whose own reading and listing is about finding or showing code.
-const MACHINERY: [&str; 9] =
-    ["importlib._bootstrap", "importlib._bootstrap_external", "importlib.metadata", "zipimport", "linecache", "tokenize", "runpy", "site", "py_compile"];
+const MACHINERY: [&str; 9] = [
+    "importlib._bootstrap",
+    "importlib._bootstrap_external",
+    "importlib.metadata",
+    "zipimport",
+    "linecache",
+    "tokenize",
+    "runpy",
+    "site",
+    "py_compile",
+];
 
 type Handler = fn(&Bound<PyTuple>) -> PyResult<()>;
 
@@ -26,8 +35,14 @@ pub fn install(py: Python) -> PyResult<()> {
         // SAFETY: the symbol has this signature in every supported CPython, and we are attached.
         unsafe {
             let found = libc::dlsym(libc::RTLD_DEFAULT, c"PySys_AddAuditHook".as_ptr());
-            if let Some(add) = std::mem::transmute::<*mut c_void, Option<extern "C" fn(Hook, *mut c_void) -> c_int>>(found) {
-                return if add(hook, ffi::PyInterpreterState_Get().cast()) == 0 { Ok(()) } else { Err(PyErr::fetch(py)) };
+            if let Some(add) =
+                std::mem::transmute::<*mut c_void, Option<extern "C" fn(Hook, *mut c_void) -> c_int>>(found)
+            {
+                return if add(hook, ffi::PyInterpreterState_Get().cast()) == 0 {
+                    Ok(())
+                } else {
+                    Err(PyErr::fetch(py))
+                };
             }
         }
     }
@@ -38,8 +53,12 @@ pub fn install(py: Python) -> PyResult<()> {
 extern "C" fn hook(event: *const c_char, arguments: *mut ffi::PyObject, interpreter: *mut c_void) -> c_int {
     // SAFETY: CPython passes a C string and a tuple, on a thread that is attached.
     unsafe {
-        if let Some(handler) = handler(CStr::from_ptr(event).to_bytes()).filter(|_| ffi::PyInterpreterState_Get().cast() == interpreter) {
-            Python::attach_unchecked(|py| guarded(py, || handler(Bound::from_borrowed_ptr(py, arguments).cast_unchecked())));
+        if let Some(handler) =
+            handler(CStr::from_ptr(event).to_bytes()).filter(|_| ffi::PyInterpreterState_Get().cast() == interpreter)
+        {
+            Python::attach_unchecked(|py| {
+                guarded(py, || handler(Bound::from_borrowed_ptr(py, arguments).cast_unchecked()))
+            });
         }
     }
     0
@@ -55,7 +74,9 @@ fn handler(event: &[u8]) -> Option<Handler> {
     native::rescan_if_due();
     Some(match event {
         b"object.__getattr__" => |it| match it.get_borrowed_item(1)?.extract::<&str>() {
-            Ok(name @ ("__code__" | "__defaults__" | "__kwdefaults__")) => readers::attribute_read(&it.get_item(0)?, name),
+            Ok(name @ ("__code__" | "__defaults__" | "__kwdefaults__")) => {
+                readers::attribute_read(&it.get_item(0)?, name)
+            }
             _ => Ok(()),
         },
         b"open" => opened,
@@ -73,7 +94,9 @@ fn handler(event: &[u8]) -> Option<Handler> {
         },
         b"os.mkdir" => |it| with_path(it, 2, |path| session(|session| session.make_folder(path))),
         b"os.remove" => |it| with_path(it, 1, |path| session(|session| session.remove(path))),
-        b"os.truncate" => |it| with_path(it, usize::MAX, |path| session(|session| session.write(path, WriteMode::Append, false))),
+        b"os.truncate" => {
+            |it| with_path(it, usize::MAX, |path| session(|session| session.write(path, WriteMode::Append, false)))
+        }
         b"os.rename" => |it| {
             let to = path(&it.get_item(1)?);
             with_path(it, 2, |from| to.iter().for_each(|to| session(|session| session.rename(from, to))))
@@ -97,12 +120,17 @@ pub fn path(object: &Bound<PyAny>) -> Option<PathBuf> {
         return None;
     }
     let decoded = || object.py().import("os")?.call_method1("fsdecode", (object,))?.extract::<OsString>();
-    if object.is_instance_of::<PyBytes>() { decoded().ok().map(PathBuf::from) } else { object.extract().or_else(|_| decoded().map(PathBuf::from)).ok() }
+    if object.is_instance_of::<PyBytes>() {
+        decoded().ok().map(PathBuf::from)
+    } else {
+        object.extract().or_else(|_| decoded().map(PathBuf::from)).ok()
+    }
 }
 
 /// For the first argument, unless the one at `folder` is a descriptor that it is relative to.
 fn with_path(arguments: &Bound<PyTuple>, folder: usize, tell: impl FnOnce(&Path)) -> PyResult<()> {
-    let relative = arguments.get_item(folder.min(9)).and_then(|it| it.extract::<i32>()).is_ok_and(|descriptor| descriptor >= 0);
+    let relative =
+        arguments.get_item(folder.min(9)).and_then(|it| it.extract::<i32>()).is_ok_and(|descriptor| descriptor >= 0);
     path(&arguments.get_item(0)?).filter(|_| !relative).as_deref().map(tell);
     Ok(())
 }
@@ -124,11 +152,14 @@ fn opened(arguments: &Bound<PyTuple>) -> PyResult<()> {
     }
     match native::write_mode(flags) {
         Some(mode) => {
-            let figure = Frame::stack(py).take(12).any(|frame| frame.place().package() == Some("matplotlib") && frame.name() == "print_figure");
+            let figure = Frame::stack(py)
+                .take(12)
+                .any(|frame| frame.place().package() == Some("matplotlib") && frame.name() == "print_figure");
             session(|session| session.write(&path, mode, figure));
         }
         None => {
-            let by_library = ends(b".py") && !matches!(frames::caller(py), (Place::FirstParty(_), through) if through.len() < 3);
+            let by_library =
+                ends(b".py") && !matches!(frames::caller(py), (Place::FirstParty(_), through) if through.len() < 3);
             session(|session| session.read(&path, if by_library { Caller::SourceReader } else { Caller::Anyone }));
         }
     }
@@ -147,7 +178,9 @@ fn listed(arguments: &Bound<PyTuple>) -> PyResult<()> {
     let Some(folder) = (if argument.is_none() { Some(".".into()) } else { path(&argument) }) else { return Ok(()) };
     let (who, through) = frames::caller(arguments.py());
     let is_covered = |(place, frame): &(Place, Frame)| {
-        place.is_any(&MACHINERY) || place.is_any(&["glob"]) || ["_select_from", "glob", "rglob", "rmtree"].contains(&&*frame.name())
+        place.is_any(&MACHINERY)
+            || place.is_any(&["glob"])
+            || ["_select_from", "glob", "rglob", "rmtree"].contains(&&*frame.name())
     };
     let lists_packages = matches!(who.package(), Some("importlib_metadata" | "pkg_resources"));
     if !(who.is_any(&MACHINERY) || lists_packages || through.iter().any(is_covered)) {
@@ -157,14 +190,18 @@ fn listed(arguments: &Bound<PyTuple>) -> PyResult<()> {
 }
 
 fn globbed(arguments: &Bound<PyTuple>) -> PyResult<()> {
-    let (Some(pattern), recursive) = (path(&arguments.get_item(0)?), arguments.get_item(1)?.is_truthy()?) else { return Ok(()) };
+    let (Some(pattern), recursive) = (path(&arguments.get_item(0)?), arguments.get_item(1)?.is_truthy()?) else {
+        return Ok(());
+    };
     let pattern = path(&arguments.get_item(2)?).unwrap_or_default().join(pattern);
     session(|session| session.glob(&pattern, recursive));
     Ok(())
 }
 
 fn path_globbed(arguments: &Bound<PyTuple>, between: &str) -> PyResult<()> {
-    let (Some(folder), Some(pattern)) = (path(&arguments.get_item(0)?), path(&arguments.get_item(1)?)) else { return Ok(()) };
+    let (Some(folder), Some(pattern)) = (path(&arguments.get_item(0)?), path(&arguments.get_item(1)?)) else {
+        return Ok(());
+    };
     session(|session| session.glob_in(&folder, &Path::new(between).join(pattern)));
     Ok(())
 }
@@ -208,9 +245,14 @@ fn unpickled(arguments: &Bound<PyTuple>) -> PyResult<()> {
 pub fn probed(object: &Bound<PyAny>) -> PyResult<()> {
     let Some(path) = path(object) else { return Ok(()) };
     let (who, through) = frames::caller(object.py());
-    let asked = through.iter().rfind(|(place, _)| !place.is_any(&["_fallback"])).map_or("stat".into(), |(_, frame)| frame.name());
+    let asked = through
+        .iter()
+        .rfind(|(place, _)| !place.is_any(&["_fallback"]))
+        .map_or("stat".into(), |(_, frame)| frame.name());
     let is_noise = |(place, frame): &(Place, Frame)| {
-        place.is_any(&MACHINERY) || place.is_any(&["glob", "tempfile", "inspect", "shutil"]) || ["makedirs", "mkdir", "resolve"].contains(&&*frame.name())
+        place.is_any(&MACHINERY)
+            || place.is_any(&["glob", "tempfile", "inspect", "shutil"])
+            || ["makedirs", "mkdir", "resolve"].contains(&&*frame.name())
     };
     if who.is_any(&MACHINERY) || through.iter().any(is_noise) {
         return Ok(());
@@ -235,8 +277,11 @@ pub fn path_probed(path: &Bound<PyAny>) {
 pub fn variable_read(py: Python, name: &Bound<PyAny>, value: &Bound<PyAny>) {
     guarded(py, || {
         let (who, through) = frames::caller(py);
-        let direct = through.iter().all(|(place, _)| place.is_any(&["os", "_collections_abc", "collections", "_environ"]));
-        let (Ok(name), true) = (name.extract::<String>(), direct && matches!(who, Place::FirstParty(_))) else { return Ok(()) };
+        let direct =
+            through.iter().all(|(place, _)| place.is_any(&["os", "_collections_abc", "collections", "_environ"]));
+        let (Ok(name), true) = (name.extract::<String>(), direct && matches!(who, Place::FirstParty(_))) else {
+            return Ok(());
+        };
         if session(|session| session.is_news(("variable", &name))) {
             observe(Event::Variable(name, value.extract().unwrap_or_default()));
         }

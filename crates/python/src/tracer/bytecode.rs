@@ -34,9 +34,21 @@ pub fn check(file: &File, text: &[u8], code: &Bound<PyAny>, compiled: Option<&Pa
 
 /// For a module that was imported before unstale, whose code object is gone.
 pub fn check_loaded(py: Python, file: &File, text: &[u8], name: Option<&str>) -> PyResult<()> {
-    let compiled = || py.import("sys")?.getattr("modules")?.get_item(name)?.getattr("__spec__")?.getattr("cached")?.extract::<PathBuf>();
-    let Some(compiled) = compiled().ok().filter(|compiled| is_trusted(compiled, Path::new(file))) else { return Ok(()) };
-    let load = || py.import("marshal")?.call_method1("loads", (PyBytes::new(py, fs::read(&compiled)?.get(16..).unwrap_or_default()),));
+    let compiled = || {
+        py.import("sys")?
+            .getattr("modules")?
+            .get_item(name)?
+            .getattr("__spec__")?
+            .getattr("cached")?
+            .extract::<PathBuf>()
+    };
+    let Some(compiled) = compiled().ok().filter(|compiled| is_trusted(compiled, Path::new(file))) else {
+        return Ok(());
+    };
+    let load = || {
+        py.import("marshal")?
+            .call_method1("loads", (PyBytes::new(py, fs::read(&compiled)?.get(16..).unwrap_or_default()),))
+    };
     compare(py, file, text, Some(&compiled), load)
 }
 
@@ -63,14 +75,21 @@ fn compare<'py>(
     let path = Path::new(file);
     let Some(source) = Stamp::of(path) else { return Ok(()) };
     let bytecode = compiled.and_then(Stamp::of);
-    let is_suspect = bytecode.map_or(source.is_young(), |bytecode| source.changed >= bytecode.modified.min(bytecode.changed));
-    let Some(project) = is_suspect.then(|| session(|session| Some(session.project().clone()))).flatten() else { return Ok(()) };
+    let is_suspect =
+        bytecode.map_or(source.is_young(), |bytecode| source.changed >= bytecode.modified.min(bytecode.changed));
+    let Some(project) = is_suspect.then(|| session(|session| Some(session.project().clone()))).flatten() else {
+        return Ok(());
+    };
     let (cache, key) = (&project.store.cache, source.key() ^ bytecode.map_or(0, |it| it.key().rotate_left(1)));
     if cache.recall(Fact::Bytecode, path, key).is_some() {
         return Ok(());
     }
     let is_rewritten = compiled.is_some_and(|it| it.to_string_lossy().contains("-pytest-"));
-    if py.import("unstale._bytecode")?.call_method1("matches", (code()?, PyBytes::new(py, text), is_rewritten))?.is_truthy()? {
+    if py
+        .import("unstale._bytecode")?
+        .call_method1("matches", (code()?, PyBytes::new(py, text), is_rewritten))?
+        .is_truthy()?
+    {
         if !source.is_young() {
             cache.remember(Fact::Bytecode, path, key, Hash::default());
         }

@@ -48,7 +48,10 @@ pub fn is_first_party_folder(folder: &Path) -> bool {
 }
 
 pub fn place(name: &Bound<PyAny>) -> PyResult<Place> {
-    let known = name.cast::<PyString>().ok().and_then(|name| lock(&PLACES).by_name.get(name.to_str().ok()?.as_bytes()).cloned());
+    let known = name
+        .cast::<PyString>()
+        .ok()
+        .and_then(|name| lock(&PLACES).by_name.get(name.to_str().ok()?.as_bytes()).cloned());
     known.map_or_else(|| Ok(place_of(Path::new(&name.extract::<OsString>()?))), Ok)
 }
 
@@ -78,7 +81,11 @@ impl Places {
         }
         match self.origins.of(file) {
             // Template engines give their generated code the template's name.
-            Origin::FirstParty if file.extension().is_some_and(|end| end != "py" && end != "pyw") || !file.is_file() => Place::Generated,
+            Origin::FirstParty
+                if file.extension().is_some_and(|end| end != "py" && end != "pyw") || !file.is_file() =>
+            {
+                Place::Generated
+            }
             Origin::FirstParty => Place::FirstParty(file.as_os_str().into()),
             Origin::Standard => {
                 let below = self.standard.iter().find_map(|standard| file.strip_prefix(standard).ok()).unwrap_or(file);
@@ -99,7 +106,9 @@ impl Place {
     /// Whether it is one of these standard modules, or inside one.
     pub fn is_any(&self, modules: &[&str]) -> bool {
         let Self::Standard(name) = self else { return false };
-        modules.iter().any(|module| name.strip_prefix(module).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')))
+        modules
+            .iter()
+            .any(|module| name.strip_prefix(module).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')))
     }
 
     pub fn package(&self) -> Option<&str> {
@@ -184,7 +193,9 @@ pub fn caller(py: Python) -> (Place, Vec<(Place, Frame)>) {
     let mut through = Vec::new();
     for frame in Frame::stack(py) {
         match frame.place() {
-            place @ Place::Standard(_) if !place.is_any(&["importlib._bootstrap", "importlib._bootstrap_external"]) => through.push((place, frame)),
+            place @ Place::Standard(_) if !place.is_any(&["importlib._bootstrap", "importlib._bootstrap_external"]) => {
+                through.push((place, frame))
+            }
             place => return (place, through),
         }
     }

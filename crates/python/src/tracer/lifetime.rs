@@ -105,7 +105,8 @@ fn status_of(code: i32) -> Status {
 pub fn on_unwind(_code: &Bound<PyAny>, _offset: &Bound<PyAny>, error: &Bound<PyAny>) {
     if Frame::current(error.py()).is_some_and(|frame| frame.back().is_none()) {
         let code = error.is_instance_of::<PySystemExit>().then(|| error.getattr("code").ok()).flatten();
-        *lock(&UNWOUND) = Some(status_of(code.map_or(1, |code| if code.is_none() { 0 } else { code.extract().unwrap_or(1) })));
+        *lock(&UNWOUND) =
+            Some(status_of(code.map_or(1, |code| if code.is_none() { 0 } else { code.extract().unwrap_or(1) })));
     }
 }
 
@@ -117,7 +118,8 @@ fn python_ending(py: Python) {
         native::note_gaps();
         if needs_unwinding() {
             let (unwound, outermost) = (lock(&UNWOUND).take(), lock(&OUTERMOST).take());
-            let code = || py.import("unstale._fallback")?.call_method1("exit_code", (outermost,))?.extract::<Option<i32>>();
+            let code =
+                || py.import("unstale._fallback")?.call_method1("exit_code", (outermost,))?.extract::<Option<i32>>();
             let unknown = || Status::Failed("it raised SystemExit, with a code that cannot be seen here".into());
             status = unwound.map_or_else(|| code().map(|code| code.map_or_else(unknown, status_of)), Ok)?;
         }

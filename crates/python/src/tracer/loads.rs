@@ -117,7 +117,8 @@ fn imported_name(py: Python) -> Option<String> {
 
 /// Whether the interpreter, `python -m` or a spawned worker is about to run the program's own file.
 fn is_starting_main(py: Python) -> bool {
-    Frame::stack(py).all(|frame| frame.place().is_any(&["runpy", "multiprocessing"]) || matches!(frame.place(), Place::Generated))
+    Frame::stack(py)
+        .all(|frame| frame.place().is_any(&["runpy", "multiprocessing"]) || matches!(frame.place(), Place::Generated))
         || Frame::stack(py).any(|frame| frame.name().starts_with("_fixup_main_from"))
 }
 
@@ -139,11 +140,18 @@ fn modules(py: Python) -> PyResult<Bound<PyDict>> {
 
 /// Read from its dictionary, since an attribute could wake a lazy module.
 fn file_of<'py>(module: &Bound<'py, PyAny>) -> Option<Bound<'py, PyAny>> {
-    module.cast::<PyModule>().ok()?.dict().get_item(pyo3::intern!(module.py(), "__file__")).ok()?.filter(|file| !file.is_none())
+    module
+        .cast::<PyModule>()
+        .ok()?
+        .dict()
+        .get_item(pyo3::intern!(module.py(), "__file__"))
+        .ok()?
+        .filter(|file| !file.is_none())
 }
 
 pub fn main_file(py: Python) -> PyResult<Option<PathBuf>> {
-    let file = modules(py)?.get_item("__main__")?.as_ref().and_then(file_of).and_then(|file| file.extract::<PathBuf>().ok());
+    let file =
+        modules(py)?.get_item("__main__")?.as_ref().and_then(file_of).and_then(|file| file.extract::<PathBuf>().ok());
     Ok(file.and_then(|file| std::path::absolute(file).ok()).filter(|file| file.is_file()))
 }
 
@@ -156,7 +164,9 @@ pub fn fetching(frame: &Frame) -> PyResult<()> {
         name = format!("{}.{}", package.rsplitn(dots, '.').last().unwrap_or_default(), &name[dots..]);
     }
     match modules(frame.0.py())?.get_item(&name)?.as_ref().and_then(file_of).map(|file| place(&file)) {
-        Some(Ok(Place::FirstParty(file))) if session(|session| session.is_news(("fetched", &file))) => observe(Event::Fetched(file)),
+        Some(Ok(Place::FirstParty(file))) if session(|session| session.is_news(("fetched", &file))) => {
+            observe(Event::Fetched(file))
+        }
         Some(_) => {}
         None => drop(lock(&WANTED).insert(name)),
     }
@@ -166,21 +176,31 @@ pub fn fetching(frame: &Frame) -> PyResult<()> {
 /// Accounts for all that happened before `import unstale`.
 pub fn already_loaded(py: Python) -> PyResult<()> {
     note_search_path(py)?;
-    let running: Vec<(File, Frame)> = Frame::stack(py).filter_map(|frame| if let Place::FirstParty(file) = frame.place() { Some((file, frame)) } else { None }).collect();
+    let running: Vec<(File, Frame)> = Frame::stack(py)
+        .filter_map(|frame| if let Place::FirstParty(file) = frame.place() { Some((file, frame)) } else { None })
+        .collect();
     let mut files: Vec<(File, Option<String>)> = Vec::new();
     for (name, module) in modules(py)?.copy()? {
         let (Some(file), Ok(name)) = (file_of(&module), name.extract::<String>()) else { continue };
         match place(&file) {
-            Ok(Place::FirstParty(file)) => files.push((file, Some(name).filter(|name| !matches!(&**name, "__main__" | "__mp_main__")))),
+            Ok(Place::FirstParty(file)) => {
+                files.push((file, Some(name).filter(|name| !matches!(&**name, "__main__" | "__mp_main__"))))
+            }
             Ok(Place::Installed(package, _)) => package_loaded(py, &package)?,
             Ok(Place::Generated) => file.extract::<PathBuf>().map_or(Ok(()), |file| extension(py, &file))?,
-            Ok(Place::Standard(_)) if name == "multiprocessing.process" && module.call_method0("active_children")?.is_truthy()? => {
+            Ok(Place::Standard(_))
+                if name == "multiprocessing.process" && module.call_method0("active_children")?.is_truthy()? =>
+            {
                 observe(journal::lost("workers were started before unstale was imported"));
             }
             _ => {}
         }
     }
-    let unlisted: Vec<_> = running.iter().filter(|(file, _)| files.iter().all(|(known, _)| known != file)).map(|(file, _)| (file.clone(), None)).collect();
+    let unlisted: Vec<_> = running
+        .iter()
+        .filter(|(file, _)| files.iter().all(|(known, _)| known != file))
+        .map(|(file, _)| (file.clone(), None))
+        .collect();
     files.extend(unlisted);
     files.sort_by_key(|(_, name)| name.is_some());
     for (file, name) in files {
@@ -190,7 +210,8 @@ pub fn already_loaded(py: Python) -> PyResult<()> {
             [] => Some("it was imported before unstale"),
             [frame] if frame.name() == "<module>" => {
                 bytecode::check(&file, &text, &frame.code(), None)?;
-                let early = frame.line() > 1 && Summary::of(&text).is_ok_and(|summary| summary.runs_own_code_before(frame.line()));
+                let early = frame.line() > 1
+                    && Summary::of(&text).is_ok_and(|summary| summary.runs_own_code_before(frame.line()));
                 early.then_some("it could have called its own code before it imported unstale")
             }
             _ => Some("unstale was imported inside a function"),
@@ -199,7 +220,9 @@ pub fn already_loaded(py: Python) -> PyResult<()> {
             bytecode::check_loaded(py, &file, &text, name.as_deref())?;
         }
         let unseen_until = if why.is_some() { u32::MAX } else { frames[0].line() };
-        session(|session| session.assume_read(&text, unseen_until, Path::new(&file).parent().unwrap_or(Path::new("."))));
+        session(|session| {
+            session.assume_read(&text, unseen_until, Path::new(&file).parent().unwrap_or(Path::new(".")))
+        });
         why.into_iter().for_each(|why| observe(Event::Whole(Some(file.clone()), why.into())));
         loaded(file, name, text);
     }

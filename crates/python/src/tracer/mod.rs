@@ -129,7 +129,11 @@ fn start(py: Python, own: PathBuf) -> PyResult<()> {
 fn interpreter(sys: &Bound<PyModule>, os: &Bound<PyModule>, own: PathBuf) -> PyResult<Interpreter> {
     let path = |name: &str| sys.getattr(name)?.extract::<PathBuf>();
     let (version, prefix, base) = (sys.py().version_info(), path("prefix")?, path("base_exec_prefix")?);
-    let library = os.getattr("__file__").and_then(|file| file.extract::<PathBuf>()).ok().and_then(|file| Some(file.parent()?.to_owned()));
+    let library = os
+        .getattr("__file__")
+        .and_then(|file| file.extract::<PathBuf>())
+        .ok()
+        .and_then(|file| Some(file.parent()?.to_owned()));
     let programs = prefix.join(if cfg!(windows) { "Scripts" } else { "bin" });
     let starter = own.with_file_name("_unstale_start.py");
     let standard = library.into_iter().chain([programs, base.join("DLLs"), "/etc".into(), own, starter]).collect();

@@ -38,10 +38,17 @@ pub fn install(py: Python) -> PyResult<()> {
         return py.import("unstale._fallback")?.call_method0("watch_probes").map(drop);
     };
     let (os, on_start) = (py.import("os")?, wrap_pyfunction!(on_start, py)?);
-    let natives = PROBES.iter().filter_map(|name| os.getattr(*name).or_else(|_| os.getattr("path")?.getattr(*name)).ok());
+    let natives =
+        PROBES.iter().filter_map(|name| os.getattr(*name).or_else(|_| os.getattr("path")?.getattr(*name)).ok());
     let probes = natives.filter(|probe| probe.is_instance_of::<PyCFunction>()).map(Bound::unbind).collect();
     let disable = monitoring.getattr("DISABLE")?.unbind();
-    let tool = TOOL.get_or_init(py, || Tool { id, monitoring: monitoring.unbind(), disable, on_start: on_start.clone().unbind(), probes });
+    let tool = TOOL.get_or_init(py, || Tool {
+        id,
+        monitoring: monitoring.unbind(),
+        disable,
+        on_start: on_start.clone().unbind(),
+        probes,
+    });
     tool.register(py, "CALL", &wrap_pyfunction!(on_call, py)?)?;
     if lifetime::needs_unwinding() {
         tool.listen(py, "PY_UNWIND", &wrap_pyfunction!(lifetime::on_unwind, py)?)?;
@@ -56,10 +63,12 @@ fn claim(py: Python) -> PyResult<Option<(Bound<PyAny>, u8)>> {
         _ if std::env::var_os("UNSTALE_TRACE").is_some_and(|value| value == "0") => "UNSTALE_TRACE=0 is set",
         _ if by_module => "unstale.toml sets granularity = \"module\"",
         Err(_) => "Python 3.11 has no sys.monitoring",
-        Ok(monitoring) => match TOOL_IDS.into_iter().find(|&id| monitoring.call_method1("use_tool_id", (id, NAME)).is_ok()) {
-            Some(id) => return Ok(Some((monitoring, id))),
-            None => "no sys.monitoring tool id was free",
-        },
+        Ok(monitoring) => {
+            match TOOL_IDS.into_iter().find(|&id| monitoring.call_method1("use_tool_id", (id, NAME)).is_ok()) {
+                Some(id) => return Ok(Some((monitoring, id))),
+                None => "no sys.monitoring tool id was free",
+            }
+        }
     };
     widen(why);
     Ok(None)
@@ -70,7 +79,12 @@ impl Tool {
         self.monitoring.bind(py).getattr(intern!(py, "events"))?.getattr(name)?.extract()
     }
 
-    fn register<'py>(&self, py: Python<'py>, event: &str, callback: &Bound<PyCFunction>) -> PyResult<Bound<'py, PyAny>> {
+    fn register<'py>(
+        &self,
+        py: Python<'py>,
+        event: &str,
+        callback: &Bound<'py, PyCFunction>,
+    ) -> PyResult<Bound<'py, PyAny>> {
         self.monitoring.bind(py).call_method1("register_callback", (self.id, self.event(py, event)?, callback))
     }
 
@@ -80,7 +94,10 @@ impl Tool {
 
     fn listen(&self, py: Python, event: &str, callback: &Bound<PyCFunction>) -> PyResult<()> {
         self.register(py, event, callback)?;
-        self.monitoring.bind(py).call_method1("set_events", (self.id, self.events(py)? | self.event(py, event)?)).map(drop)
+        self.monitoring
+            .bind(py)
+            .call_method1("set_events", (self.id, self.events(py)? | self.event(py, event)?))
+            .map(drop)
     }
 
     fn listen_in(&self, code: &Bound<PyAny>, event: &str) -> PyResult<()> {
@@ -93,7 +110,11 @@ impl Tool {
     fn watch_calls(&self, code: &Bound<PyAny>) -> PyResult<()> {
         let (probes, divided) = (&PROBES[..self.probes.len()], DIVIDED.load(Ordering::Relaxed));
         let wanted = names_any(code, |name| probes.contains(&name) || divided && crate::state::is_seeding_name(name))?;
-        if wanted && !place_of_code(code)?.is_any(&["importlib", "linecache", "zipimport"]) { self.listen_in(code, "CALL") } else { Ok(()) }
+        if wanted && !place_of_code(code)?.is_any(&["importlib", "linecache", "zipimport"]) {
+            self.listen_in(code, "CALL")
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -133,7 +154,11 @@ fn other_threads(py: Python) -> PyResult<()> {
     for top in tops.try_iter()?.flatten().filter(|top| own.as_ref().is_none_or(|own| !own.0.is(top))) {
         for frame in std::iter::successors(Some(Frame(top)), Frame::back) {
             if let Place::FirstParty(file) = frame.place() {
-                observe(Event::Code { function: frames::function(file, &frame.code())?, how: How::Ran, lasting: false });
+                observe(Event::Code {
+                    function: frames::function(file, &frame.code())?,
+                    how: How::Ran,
+                    lasting: false,
+                });
             }
         }
     }
@@ -221,10 +246,18 @@ fn library_started(at: &Place, code: &Bound<PyAny>) -> PyResult<bool> {
     };
     let name = code.getattr(intern!(code.py(), "co_qualname"))?;
     match (&**module, name.extract()?) {
-        ("importlib.__init__", "import_module") => Frame::current(code.py()).map_or(Ok(()), |frame| loads::fetching(&frame))?,
+        ("importlib.__init__", "import_module") => {
+            Frame::current(code.py()).map_or(Ok(()), |frame| loads::fetching(&frame))?
+        }
         ("importlib._bootstrap_external", "ExtensionFileLoader.exec_module") => native::rescan(),
-        ("multiprocessing.process", "BaseProcess.start") => observe(Event::Spawned(Spawn { arguments: Vec::new(), scripts: Vec::new() })),
-        ("multiprocessing.pool", "worker") | (_, "_process_worker") if Frame::stack(code.py()).all(|it| !it.place().is_any(&["threading"])) => observe(Event::Pooled),
+        ("multiprocessing.process", "BaseProcess.start") => {
+            observe(Event::Spawned(Spawn { arguments: Vec::new(), scripts: Vec::new() }))
+        }
+        ("multiprocessing.pool", "worker") | (_, "_process_worker")
+            if Frame::stack(code.py()).all(|it| !it.place().is_any(&["threading"])) =>
+        {
+            observe(Event::Pooled)
+        }
         _ => return Ok(false),
     }
     Ok(true)

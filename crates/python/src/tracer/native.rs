@@ -19,7 +19,10 @@ pub fn install(py: Python) -> PyResult<()> {
     let hooked = !is_portable_only() && unstale_hook::install(report);
     HOOKED.store(hooked, Ordering::Relaxed);
     if !hooked {
-        observe(Event::Note("native code is not watched here: of the files that it opens, only those of well-known libraries were seen".into()));
+        observe(Event::Note(
+            "native code is not watched here: of the files that it opens, only those of well-known libraries were seen"
+                .into(),
+        ));
     }
     if !hooked || py.import("sys")?.getattr("modules")?.contains(BYPASSES_HOOK)? { wrap_readers(py) } else { Ok(()) }
 }
@@ -86,7 +89,9 @@ fn report(access: Access) {
 pub fn library_used(path: &Bound<PyAny>, writes: bool) {
     guarded(path.py(), || {
         let Some(path) = audit::path(path) else { return Ok(()) };
-        session(|session| if writes { session.write(&path, WriteMode::Replace, false) } else { session.read_all(&path) });
+        session(
+            |session| if writes { session.write(&path, WriteMode::Replace, false) } else { session.read_all(&path) },
+        );
         Ok(())
     });
 }

@@ -33,15 +33,20 @@ fn purpose(py: Python) -> PyResult<Option<How>> {
         return Ok(Some(reader()));
     }
     let Some(frame) = Frame::current(py).filter(|_| through.is_empty()) else {
-        let asks_kind = through.first().is_some_and(|(_, frame)| ["_has_code_flag", "getfile", "overload"].contains(&&*frame.name()));
+        let asks_kind = through
+            .first()
+            .is_some_and(|(_, frame)| ["_has_code_flag", "getfile", "overload"].contains(&&*frame.name()));
         return Ok((!asks_kind).then_some(How::Inspected));
     };
     // joblib ships functions to workers that are observed themselves.
-    let is_loky = |frame: Frame| frame.global("__name__").and_then(|name| name.extract::<String>()).is_ok_and(|name| name.contains("loky"));
+    let is_loky = |frame: Frame| {
+        frame.global("__name__").and_then(|name| name.extract::<String>()).is_ok_and(|name| name.contains("loky"))
+    };
     if matches!(&who, Place::Installed(_, stem) if stem.starts_with("cloudpickle")) && Frame::stack(py).any(is_loky) {
         return Ok(None);
     }
     let is_outside = |name: &str| OUTSIDE.split_whitespace().any(|it| it == name);
-    let glances = names_any(&frame.code(), is_outside)? && !names_any(&frame.code(), |name| name.starts_with("co_") && !is_outside(name))?;
+    let glances = names_any(&frame.code(), is_outside)?
+        && !names_any(&frame.code(), |name| name.starts_with("co_") && !is_outside(name))?;
     Ok(Some(if glances { How::Inspected } else { reader() }))
 }

@@ -19,7 +19,7 @@ use crate::state;
 use crate::tracer::{self, session, unobserved};
 
 /// The innermost open run of this thread or task.
-fn current_variable(py: Python) -> PyResult<&Bound<PyAny>> {
+fn current_variable(py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
     static CURRENT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let make = || py.import("_contextvars")?.call_method1("ContextVar", ("unstale run",)).map(Bound::unbind);
     CURRENT.get_or_try_init(py, make).map(|variable| variable.bind(py))

@@ -142,7 +142,7 @@ impl Seen {
             Event::Word(word) => drop(self.words.insert(word)),
             Event::Variable(name, value) => drop(self.variables.entry(name).or_insert(value)),
             Event::Listed(listing) => {
-                drop(self.listings.entry((listing.folder.clone(), listing.pattern.clone())).or_insert(listing))
+                self.listings.entry((listing.folder.clone(), listing.pattern.clone())).or_insert(listing);
             }
             Event::Spawned(spawn) => self.add_spawn(&spawn),
             Event::Value(key, json) => drop(self.values.insert(key, json)),

@@ -150,7 +150,7 @@ impl<'a> Assembly<'a> {
                     *known = known.as_str().max(reader).to_owned();
                 }
                 How::Earlier if is_cached() => {
-                    drop(file.read.entry(unit.into()).or_insert_with(|| known::CACHE.into()))
+                    file.read.entry(unit.into()).or_insert_with(|| known::CACHE.into());
                 }
                 How::Earlier => {}
             }

@@ -10,6 +10,7 @@ from ._runs import artifact, fresh, input, params, record, record_all, run, valu
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._native import Pin, version_id
+    from ._paper import claim, table
     from .gate import Gate, GateError
     from .registry import Registry
 
@@ -21,12 +22,14 @@ __all__ = [
     "Stat",
     "__version__",
     "artifact",
+    "claim",
     "fresh",
     "input",
     "params",
     "record",
     "record_all",
     "run",
+    "table",
     "value",
     "version_id",
 ]
@@ -37,6 +40,8 @@ _LAZY = {
     "GateError": "gate",
     "Pin": "_native",
     "Registry": "registry",
+    "claim": "_paper",
+    "table": "_paper",
     "version_id": "_native",
 }
 

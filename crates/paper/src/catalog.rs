@@ -8,7 +8,7 @@ use unstale_engine::store::{Stored, Value};
 use unstale_engine::suggest;
 
 use crate::Problem;
-use crate::format::{BadFormat, Format, Formats, Printed};
+use crate::format::{BadFormat, Format, Formats, Printed, element};
 
 /// Each suggestion compares with every key, so only the first unknown keys get one.
 const MOST_COMPARISONS: usize = 200_000;
@@ -203,7 +203,7 @@ fn descend(value: &Value, name: &str, path: Option<&str>) -> Option<Part> {
         (Value::Dict(pairs), _) => member(pairs, path),
         (Value::List(items) | Value::Tuple(items), _) => {
             let (index, rest) = path.split_once('.').map_or((path, None), |(index, rest)| (index, Some(rest)));
-            descend(items.get(index.parse::<usize>().ok()?)?, name, rest)
+            descend(&element(value, items.get(index.parse::<usize>().ok()?)?), name, rest)
         }
         _ => None,
     }

@@ -3,6 +3,7 @@
 mod decimal;
 mod spec;
 
+use std::borrow::Cow;
 use std::fmt;
 
 pub use decimal::Decimal;
@@ -38,10 +39,29 @@ pub fn number(value: &Value) -> Option<Decimal> {
         (Value::Typed(name, _), &Value::Float(float)) if name.ends_with("float32") => {
             Decimal::parse(&format!("{:e}", float as f32))
         }
-        (Value::Typed(name, _), Value::Str(digits)) if name == "decimal.Decimal" => Decimal::parse(digits),
+        (Value::Typed(name, _), Value::Str(digits)) if name == "decimal.Decimal" || name.contains(".float") => {
+            Decimal::parse(digits)
+        }
+        (Value::Typed(name, _), Value::Str(ratio)) if name == "fractions.Fraction" => {
+            let (above, below) = ratio.split_once('/').unwrap_or((ratio, "1"));
+            Decimal::of(above.parse::<f64>().ok()? / below.parse::<f64>().ok()?)
+        }
         (_, Value::Int(digits)) => Decimal::parse(digits),
         (_, &Value::Float(float)) => Decimal::of(float),
         _ => None,
+    }
+}
+
+/// Whether it has digits of its own, all of which count.
+fn is_exact(value: &Value) -> bool {
+    matches!(value.plain(), Value::Int(_)) || matches!(value, Value::Typed(name, _) if name == "decimal.Decimal")
+}
+
+/// An item of a list. That of an array has the array's type.
+pub(crate) fn element<'v>(list: &Value, item: &'v Value) -> Cow<'v, Value> {
+    match list {
+        Value::Typed(name, _) => Cow::Owned(Value::Typed(name.clone(), Box::new(item.clone()))),
+        _ => Cow::Borrowed(item),
     }
 }
 
@@ -66,7 +86,7 @@ impl Printed {
 
     fn value(&mut self, value: &Value, format: Format) -> Option<()> {
         if let Some(number) = number(value) {
-            let exact = format.style == Style::Natural && !matches!(value.plain(), Value::Float(_));
+            let exact = format.style == Style::Natural && is_exact(value);
             self.number(
                 &number,
                 if exact { Format { style: Style::Fixed(number.places()), ..format } } else { format },
@@ -84,7 +104,7 @@ impl Printed {
                     if at > 0 {
                         self.text(", ");
                     }
-                    self.value(item, format)?;
+                    self.value(&element(value, item), format)?;
                 }
             }
             other => self.text(&other.to_string()),

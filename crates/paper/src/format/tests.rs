@@ -49,6 +49,9 @@ fn a_number_with_no_format_is_short() {
 fn narrow_floats_and_decimals_round_as_python_shows_them() {
     let typed = |name: &str, value| Value::Typed(name.into(), Box::new(value));
     assert_eq!(printed(typed("numpy.float32", Value::Float(2.675f32.into())), ".2f"), "2.68");
+    let array = Value::List(vec![Value::Float(2.675f32.into()), Value::Float(1.0)]);
+    assert_eq!(printed(typed("torch.float32", array), ".2f"), "2.68, 1.00");
+    assert_eq!(printed(typed("fractions.Fraction", Value::Str("-1/8".into())), ".2f"), "−0.13");
     assert_eq!(printed(typed("decimal.Decimal", Value::Str("1.25E+1".into())), ".0f"), "13");
 }
 

@@ -120,7 +120,7 @@ fn fresh(run: &str, params: &Bound<PyDict>) -> PyResult<bool> {
 fn begin(py: Python, name: String) -> PyResult<(Option<u64>, Option<u64>)> {
     check_name("run's id", &name)?;
     unobserved(|| {
-        let (outer, boundary) = (current(py)?, state::boundary(py, true));
+        let (outer, boundary) = (current(py)?, state::boundary(py));
         let run = slowly(py, |session| session.begin(name, boundary));
         current_variable(py)?.call_method1("set", (run.or(outer).map(|run| run.0),))?;
         tracer::restart(py);
@@ -133,7 +133,7 @@ fn begin(py: Python, name: String) -> PyResult<(Option<u64>, Option<u64>)> {
 fn end(py: Python, run: u64, outer: Option<u64>, failure: Option<String>) -> PyResult<()> {
     unobserved(|| {
         tracer::check_tool(py);
-        let boundary = state::boundary(py, false);
+        let boundary = state::boundary(py);
         slowly(py, |session| session.end(RunId(run), failure.map_or(Status::Complete, Status::Failed), boundary));
         tracer::tell_user();
         tracer::restart(py);

@@ -1,6 +1,7 @@
 //! Python source to hashes and summaries. The only user of the parser; does no I/O.
 
 mod encode;
+pub mod flow;
 mod hash;
 mod parse;
 pub mod reach;

@@ -10,6 +10,7 @@ use unstale_store::record::{Command, Doubt, Origin, Python, Record, Recorded, St
 use unstale_syntax::summary::{Flags, Root, Summary, Sym};
 use unstale_trace::{Function, Seen};
 
+use super::carried::Mentions;
 use super::code::Assembly;
 use super::data::Data;
 use super::hasher::Hasher;
@@ -236,17 +237,27 @@ impl Builder<'_> {
             .collect()
     }
 
-    /// Every name that a function mentions, in any way, and those of itself and its classes.
-    pub fn mentions(&self, loaded: &Seen, function: &Function) -> Vec<Sym> {
-        let mut names: Vec<Sym> = function.qualified.split('.').map(Sym::of).collect();
-        for code in self.bodies(loaded, function).iter().flat_map(|(item, it)| [item.header.get(), it.body.get()]) {
-            names.extend(
-                code.mentions.iter().filter_map(|it| if let Root::Global(name) = it.root { Some(name) } else { None }),
-            );
-            names.extend(code.attributes.iter().chain(&code.words));
-            names.extend(code.imports.iter().filter_map(|import| import.member.as_deref().map(Sym::of)));
+    pub fn mentions(&self, loaded: &Seen, functions: &mut dyn Iterator<Item = &Function>) -> Mentions {
+        let mut found = Mentions::default();
+        for function in functions {
+            let in_file = |name| (function.file.clone(), name);
+            found.own.extend(function.qualified.split('.').map(Sym::of).map(in_file));
+            for code in self.bodies(loaded, function).iter().flat_map(|(item, it)| [item.header.get(), it.body.get()]) {
+                let globals = code
+                    .mentions
+                    .iter()
+                    .filter_map(|it| if let Root::Global(name) = it.root { Some(name) } else { None });
+                found.own.extend(globals.chain(code.words.iter().copied()).map(in_file));
+                found.foreign.extend(&code.attributes);
+                found.foreign.extend(code.imports.iter().filter_map(|import| import.member.as_deref().map(Sym::of)));
+                found.stateful.extend(code.flags.contains(Flags::KEEPS_STATE).then(|| function.file.clone()));
+            }
         }
-        names
+        found
+    }
+
+    pub fn is_cached(&self, loaded: &Seen, function: &Function) -> bool {
+        self.bodies(loaded, function).iter().any(|(_, it)| it.cached)
     }
 
     /// A worker's memory cannot be looked at from here, so its past counts if any of that code can keep state.

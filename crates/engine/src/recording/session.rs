@@ -7,7 +7,7 @@ use std::time::Instant;
 use rustc_hash::FxHashSet;
 use unstale_store::record::{Origin, Recorded, Status};
 use unstale_trace::family::Family;
-use unstale_trace::{Event, Interpreter, Seen};
+use unstale_trace::{Event, How, Interpreter, Seen};
 
 use super::build::{Builder, Launch, Memory, Name};
 use super::carried::{Boundary, Carrier};
@@ -129,6 +129,9 @@ impl Session {
     /// Runs that overlap in time, in threads or one inside another, all get it.
     fn file_away(&mut self, event: Event) {
         let is_product = matches!(event, Event::Value(..) | Event::Param(..) | Event::Artifact(_));
+        if let (Event::Code { function, how: How::Ran, .. }, []) = (&event, &self.open[..]) {
+            self.carrier.ran_outside(function);
+        }
         match &mut self.open[..] {
             [.., last] if is_product => last.seen.apply(event),
             open @ [_, ..] if !event.is_lasting() => open.iter_mut().for_each(|run| run.seen.apply(event.clone())),
@@ -213,7 +216,9 @@ impl Session {
         self.runs += 1;
         let (id, mut seen) = (RunId(self.runs), Seen::default());
         self.open.iter().for_each(|outer| seen.inherit(&outer.seen));
-        self.carrier.begin(id, boundary, &self.outside);
+        let builder =
+            Builder { project: &self.project, memory: &self.memory, hasher: &self.hasher, launch: &self.launch };
+        self.carrier.begin(id, boundary, &|functions| builder.mentions(&self.outside, functions));
         self.open.push(Open { id, name, seen, pooled: Seen::default(), started: Instant::now() });
         Some(id)
     }
@@ -226,7 +231,10 @@ impl Session {
         let builder =
             Builder { project: &self.project, memory: &self.memory, hasher: &self.hasher, launch: &self.launch };
         builder.add_worker_state(&self.outside, &mut run.seen, &run.pooled);
-        let carried = self.carrier.end(id, &run.seen, boundary, &|function| builder.mentions(&self.outside, function));
+        let used = builder.mentions(&self.outside, &mut run.seen.code.iter().map(|(function, _)| function));
+        let cached: Vec<_> =
+            self.carrier.earlier().filter(|function| builder.is_cached(&self.outside, function)).cloned().collect();
+        let carried = self.carrier.end(id, &run.seen, used, boundary, &self.outside);
 
         let mut seen = self.outside.clone();
         seen.values.clear();
@@ -235,7 +243,7 @@ impl Session {
         }
         seen.inherit(&carried);
         seen.extend(&run.seen);
-        self.carrier.add_earlier(&mut seen);
+        seen.code.extend(cached.into_iter().map(|function| (function, How::Earlier)));
         self.notices.extend(builder.finish(
             Name::Given(run.name, Origin::Python),
             &seen,

@@ -26,7 +26,7 @@ use unstale_engine::recording::{Launch, Session};
 
 pub use frames::{Frame, Place, place};
 pub use lifetime::tell_user;
-pub use monitor::{check_tool, restart};
+pub use monitor::{check_tool, restart, watch_returns};
 
 static SESSION: Mutex<Option<Session>> = Mutex::new(None);
 /// Off before the start, and once Python begins to shut down.

@@ -214,7 +214,7 @@ fn on_call(code: &Bound<PyAny>, _offset: &Bound<PyAny>, callable: &Bound<PyAny>,
     let py = code.py();
     let watch = || match TOOL.get(py).is_some_and(|tool| tool.probes.iter().any(|probe| callable.is(probe))) {
         true => audit::probed(first).map(|()| true),
-        false => crate::state::calling(callable, first),
+        false => crate::state::calling(callable),
     };
     answer(py, guarded(py, watch))
 }

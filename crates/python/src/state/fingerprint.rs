@@ -1,0 +1,242 @@
+//! A hash of all the state that can be reached from an object, taken without running any of the user's code.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{c_int, c_void};
+
+use pyo3::buffer::PyBuffer;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyType};
+use pyo3::{ffi, intern};
+use rustc_hash::{FxHashMap, FxHashSet};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::tracer::{Place, place};
+
+/// Past these, an object counts as opaque.
+const DEEPEST: usize = 200;
+const MOST_OBJECTS: usize = 3_000_000;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Inert,
+    Value,
+    Referents,
+    Parts,
+    Function,
+    Cache,
+    Opaque,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Print {
+    pub hash: u64,
+    pub opaque: bool,
+    /// It left out an object that was already being visited, so it holds only for the present root.
+    partial: bool,
+}
+
+/// What is kept from one boundary to the next.
+#[derive(Default)]
+pub struct Knowledge {
+    kinds: FxHashMap<usize, (Py<PyType>, Kind)>,
+    /// What each object in a `functools` cache was like when it was put there.
+    pub cached: FxHashMap<usize, u64>,
+}
+
+pub struct Walk<'a, 'py> {
+    known: &'a mut Knowledge,
+    helper: Bound<'py, PyModule>,
+    done: FxHashMap<usize, Print>,
+    visiting: FxHashSet<usize>,
+    /// Keeps temporary objects alive, so that no address stands for two.
+    made: Vec<Bound<'py, PyAny>>,
+    left: usize,
+}
+
+fn plain(hash: u64) -> Print {
+    Print { hash, ..Print::default() }
+}
+
+impl Print {
+    fn then(self, next: Self) -> Self {
+        let hash = (self.hash.rotate_left(23) ^ next.hash).wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(1);
+        Self { hash, opaque: self.opaque || next.opaque, partial: self.partial || next.partial }
+    }
+}
+
+impl<'a, 'py> Walk<'a, 'py> {
+    pub fn new(py: Python<'py>, known: &'a mut Knowledge) -> PyResult<Self> {
+        let helper = py.import("unstale._state")?;
+        Ok(Self {
+            known,
+            helper,
+            done: FxHashMap::default(),
+            visiting: FxHashSet::default(),
+            made: Vec::new(),
+            left: MOST_OBJECTS,
+        })
+    }
+
+    pub fn root(&mut self, object: &Bound<'py, PyAny>) -> Print {
+        self.visiting.clear();
+        self.visit(object, 0)
+    }
+
+    fn visit(&mut self, object: &Bound<'py, PyAny>, depth: usize) -> Print {
+        let address = object.as_ptr() as usize;
+        if let Ok(number) = object.cast_exact::<PyFloat>() {
+            return plain(number.value().to_bits());
+        }
+        if object.is_exact_instance_of::<PyInt>() {
+            return plain(object.extract::<isize>().or_else(|_| object.hash()).unwrap_or(0) as u64);
+        }
+        if object.is_exact_instance_of::<PyString>() || object.is_exact_instance_of::<PyBytes>() {
+            return plain(object.hash().unwrap_or(0) as u64);
+        }
+        // A class is state where a variable names it, and not wherever an instance of it is.
+        if object.is_none() || object.is_instance_of::<PyType>() && (depth > 0 || !is_first_party_class(object)) {
+            return plain(address as u64);
+        }
+        if let Some(&done) = self.done.get(&address) {
+            return done;
+        }
+        if depth > DEEPEST || self.left == 0 {
+            return Print { opaque: true, ..plain(0) };
+        }
+        if !self.visiting.insert(address) {
+            return Print { partial: true, ..plain(0) };
+        }
+        self.left -= 1;
+        let print = self.inside(object, depth + 1).unwrap_or(Print { opaque: true, ..plain(0) });
+        if !print.partial {
+            self.done.insert(address, print);
+        }
+        print
+    }
+
+    fn inside(&mut self, object: &Bound<'py, PyAny>, depth: usize) -> PyResult<Print> {
+        let (py, identity) = (object.py(), plain(object.as_ptr() as u64));
+        Ok(match self.kind(object)? {
+            Kind::Inert => identity,
+            Kind::Value => plain(object.hash()? as u64),
+            Kind::Opaque => Print { opaque: true, ..identity },
+            Kind::Referents => self.all(&referents(object), depth),
+            Kind::Function if !is_first_party_function(object) => identity,
+            Kind::Function => {
+                let names = [
+                    intern!(py, "__defaults__"),
+                    intern!(py, "__kwdefaults__"),
+                    intern!(py, "__closure__"),
+                    intern!(py, "__dict__"),
+                ];
+                self.all(&names.into_iter().map(|name| object.getattr(name)).collect::<PyResult<Vec<_>>>()?, depth)
+            }
+            Kind::Parts => self.parts(object, depth)?,
+            Kind::Cache => self.cache(object, depth)?,
+        })
+    }
+
+    fn all(&mut self, objects: &[Bound<'py, PyAny>], depth: usize) -> Print {
+        objects.iter().fold(plain(0), |print, object| print.then(self.visit(object, depth)))
+    }
+
+    fn parts(&mut self, object: &Bound<'py, PyAny>, depth: usize) -> PyResult<Print> {
+        let parts = self.helper.call_method1(pyo3::intern!(object.py(), "parts"), (object,))?;
+        let buffer = PyBuffer::<u8>::get(&parts.get_item(0)?)?;
+        if !buffer.is_c_contiguous() {
+            return Ok(Print { opaque: true, ..plain(0) });
+        }
+        // SAFETY: the buffer is contiguous, and is held for as long as the slice is used.
+        let bytes = if buffer.len_bytes() == 0 {
+            &[]
+        } else {
+            unsafe { std::slice::from_raw_parts(buffer.buf_ptr().cast(), buffer.len_bytes()) }
+        };
+        let inner: Vec<_> = parts.get_item(1)?.cast::<PyList>()?.iter().collect();
+        let print = plain(xxh3_64(bytes)).then(self.all(&inner, depth));
+        self.made.extend(inner);
+        Ok(print)
+    }
+
+    /// Filling a cache changes nothing, since the function counts anyway. Changing what is in it does.
+    fn cache(&mut self, wrapper: &Bound<'py, PyAny>, depth: usize) -> PyResult<Print> {
+        let function = wrapper.getattr("__wrapped__")?;
+        if !is_first_party_function(&function) {
+            return Ok(plain(0));
+        }
+        crate::tracer::watch_returns(&function.getattr("__code__")?)?;
+        let own = wrapper.getattr("__dict__")?;
+        let held = referents(wrapper).into_iter().filter(|it| !it.is(&own) && !it.is_callable());
+        let mut print = plain(0);
+        for value in held.flat_map(|it| {
+            it.cast_exact::<PyDict>().map_or_else(|_| vec![it.clone()], |table| table.values().iter().collect())
+        }) {
+            let now = self.visit(&value, depth);
+            let was = *self.known.cached.entry(value.as_ptr() as usize).or_insert(now.hash);
+            print = Print {
+                hash: print.hash ^ was ^ now.hash,
+                opaque: print.opaque || now.opaque,
+                partial: print.partial || now.partial,
+            };
+        }
+        Ok(print)
+    }
+
+    fn kind(&mut self, object: &Bound<'py, PyAny>) -> PyResult<Kind> {
+        let class = object.get_type();
+        if let Some((_, kind)) = self.known.kinds.get(&(class.as_ptr() as usize)) {
+            return Ok(*kind);
+        }
+        let kind = match self.helper.call_method1("kind", (&class,))?.extract()? {
+            "inert" => Kind::Inert,
+            "value" => Kind::Value,
+            "referents" => Kind::Referents,
+            "parts" => Kind::Parts,
+            "function" => Kind::Function,
+            "cache" => Kind::Cache,
+            _ => Kind::Opaque,
+        };
+        self.known.kinds.insert(class.as_ptr() as usize, (class.unbind(), kind));
+        Ok(kind)
+    }
+}
+
+fn is_first_party_function(function: &Bound<PyAny>) -> bool {
+    let file = function
+        .getattr(pyo3::intern!(function.py(), "__code__"))
+        .and_then(|code| code.getattr(pyo3::intern!(function.py(), "co_filename")));
+    file.and_then(|file| place(&file)).is_ok_and(|place| matches!(place, Place::FirstParty(_)))
+}
+
+fn is_first_party_class(class: &Bound<PyAny>) -> bool {
+    let file = || {
+        class.py().import("sys")?.getattr("modules")?.get_item(class.cast::<PyType>()?.module()?)?.getattr("__file__")
+    };
+    file().and_then(|file| place(&file)).is_ok_and(|place| matches!(place, Place::FirstParty(_)))
+}
+
+/// What the garbage collector sees an object hold; and the keys of a dict, which it leaves out when they are text.
+fn referents<'py>(object: &Bound<'py, PyAny>) -> Vec<Bound<'py, PyAny>> {
+    unsafe extern "C" fn collect(found: *mut ffi::PyObject, all: *mut c_void) -> c_int {
+        // SAFETY: `all` is the vector below.
+        unsafe { (*all.cast::<Vec<*mut ffi::PyObject>>()).push(found) };
+        0
+    }
+    let mut found: Vec<*mut ffi::PyObject> = Vec::new();
+    // SAFETY: `tp_traverse` is called as the collector calls it, on an object that takes part in collection, and no
+    // Python code runs before a reference to each result is taken.
+    let mut all: Vec<_> = unsafe {
+        let class = ffi::Py_TYPE(object.as_ptr());
+        let slot = std::mem::transmute::<*mut c_void, Option<ffi::traverseproc>>(ffi::PyType_GetSlot(
+            class,
+            ffi::Py_tp_traverse,
+        ));
+        if let Some(traverse) = slot.filter(|_| ffi::PyType_GetFlags(class) & ffi::Py_TPFLAGS_HAVE_GC != 0) {
+            traverse(object.as_ptr(), collect, (&raw mut found).cast());
+        }
+        found.into_iter().filter_map(|it| Bound::from_borrowed_ptr_or_opt(object.py(), it)).collect()
+    };
+    all.extend(object.cast::<PyDict>().into_iter().flat_map(|dict| dict.keys()));
+    all
+}

@@ -1,0 +1,372 @@
+//! Which earlier statements of a function or module can hand a value to a given one: a backward slice.
+
+use ruff_python_ast::statement_visitor::{self, StatementVisitor};
+use ruff_python_ast::visitor::{Visitor, walk_expr, walk_stmt};
+use ruff_python_ast::{ExceptHandler, Expr, ExprContext, Stmt};
+use ruff_text_size::Ranged;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::summary::Sym;
+use crate::{Lines, with_tree};
+
+pub type Names = FxHashSet<Sym>;
+
+/// Methods that take a value in and give nothing back, and functions that only show or compare values.
+const SINKS: &str = "add add_scalar append debug extend info insert log update warning write writerow";
+const IDLE: &str = "abs float format int len max min print repr round str sum";
+
+pub struct Question<'a> {
+    /// A line of the statement: the `with` that opens a run, or the call that leads to one.
+    pub line: u32,
+    /// The lines at which earlier runs began, each with the variables whose objects they changed.
+    pub sites: &'a [(u32, Names)],
+    /// Variables whose objects were changed between runs.
+    pub changed_between: &'a Names,
+    /// Whatever is passed to a call between runs may come back, as through another module's globals.
+    pub leaky: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Slice {
+    /// The sites whose runs reach the statement.
+    pub sources: Vec<u32>,
+    /// The names that it needs from outside the scope.
+    pub outer: Names,
+    /// Every name and attribute of it, and of the statements that feed it.
+    pub names: Names,
+    pub attributes: Names,
+}
+
+/// `None` if the statement cannot be found.
+pub fn slice(text: &[u8], question: &Question) -> Option<Slice> {
+    let found = with_tree(text, |source, body| {
+        let mut slicer = Slicer {
+            question,
+            lines: Lines::new(source),
+            closures: FxHashMap::default(),
+            slice: Slice::default(),
+            own: false,
+        };
+        let scope = slicer.scope(body);
+        slicer.visit_body(scope);
+        slicer.slice.outer = slicer.back_from_site(scope)?;
+        Some(slicer.slice)
+    });
+    found.ok().flatten()
+}
+
+struct Slicer<'a> {
+    question: &'a Question<'a>,
+    lines: Lines,
+    /// What each function or lambda of the scope reads when it is called.
+    closures: FxHashMap<Sym, Names>,
+    slice: Slice,
+    /// The statements being read are those of the run itself, so any call may be what records a value.
+    own: bool,
+}
+
+/// What one statement, or the head of a compound one, does with names.
+#[derive(Default)]
+struct Usage {
+    reads: Names,
+    assigns: Names,
+    /// Objects that it only puts something into.
+    fills: Names,
+    attributes: Names,
+    calls: bool,
+}
+
+fn blocks(stmt: &Stmt) -> Vec<&[Stmt]> {
+    match stmt {
+        Stmt::If(it) => {
+            [&it.body[..]].into_iter().chain(it.elif_else_clauses.iter().map(|clause| &clause.body[..])).collect()
+        }
+        Stmt::For(it) => vec![&it.body, &it.orelse],
+        Stmt::While(it) => vec![&it.body, &it.orelse],
+        Stmt::With(it) => vec![&it.body],
+        Stmt::Match(it) => it.cases.iter().map(|case| &case.body[..]).collect(),
+        Stmt::Try(it) => {
+            let handlers = it.handlers.iter().map(|ExceptHandler::ExceptHandler(handler)| &handler.body[..]);
+            [&it.body[..], &it.orelse].into_iter().chain(handlers).chain([&it.finalbody[..]]).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+impl Slicer<'_> {
+    fn holds(&self, stmt: &Stmt, line: u32) -> bool {
+        (self.lines.line(stmt.start())..=self.lines.line(stmt.end())).contains(&line)
+    }
+
+    /// Whether the line is the statement's own, and not that of one inside it.
+    fn is_at(&self, stmt: &Stmt, line: u32) -> bool {
+        let inside =
+            |inner: &Stmt| self.holds(inner, line) && !(stmt.is_with_stmt() && self.lines.line(stmt.start()) == line);
+        self.holds(stmt, line) && !blocks(stmt).into_iter().flatten().any(inside)
+    }
+
+    /// The body of the innermost function that holds the line.
+    fn scope<'s>(&self, body: &'s [Stmt]) -> &'s [Stmt] {
+        self.inner_scope(body).unwrap_or(body)
+    }
+
+    fn inner_scope<'s>(&self, body: &'s [Stmt]) -> Option<&'s [Stmt]> {
+        match body.iter().find(|stmt| self.holds(stmt, self.question.line))? {
+            Stmt::FunctionDef(it) => Some(self.scope(&it.body)),
+            Stmt::ClassDef(it) => self.inner_scope(&it.body),
+            stmt => blocks(stmt).into_iter().find_map(|block| self.inner_scope(block)),
+        }
+    }
+
+    /// What is needed at the start of `body`, which holds the statement.
+    fn back_from_site(&mut self, body: &[Stmt]) -> Option<Names> {
+        let line = self.question.line;
+        let at = body.iter().position(|stmt| self.holds(stmt, line))?;
+        let (stmt, mut needed) = (&body[at], Names::default());
+        if self.is_at(stmt, line) {
+            self.own = true;
+            self.statement(stmt, &mut needed);
+            self.own = false;
+        } else {
+            let all = blocks(stmt);
+            let branch = all.iter().position(|block| block.iter().any(|inner| self.holds(inner, line)))?;
+            needed = self.back_from_site(all[branch])?;
+            match stmt {
+                Stmt::For(_) | Stmt::While(_) => self.go_round(stmt, &mut needed, branch == 0),
+                Stmt::Try(_) => all[..branch].iter().rev().for_each(|block| _ = self.optional(block, &mut needed)),
+                _ => _ = self.head(stmt, &mut needed, false),
+            }
+        }
+        self.block(&body[..at], &mut needed);
+        Some(needed)
+    }
+
+    /// From the start of a loop's body, or from after the loop, through any number of earlier turns.
+    fn go_round(&mut self, stmt: &Stmt, needed: &mut Names, from_inside: bool) {
+        if from_inside {
+            self.head(stmt, needed, false);
+        }
+        loop {
+            let mut turn = needed.clone();
+            let fed = self.block(blocks(stmt)[0], &mut turn);
+            self.head(stmt, &mut turn, fed);
+            if turn.is_subset(needed) {
+                return;
+            }
+            needed.extend(turn);
+        }
+    }
+
+    /// Whether any of it feeds the run.
+    fn block(&mut self, body: &[Stmt], needed: &mut Names) -> bool {
+        body.iter().rev().filter(|stmt| self.statement(stmt, needed)).count() > 0
+    }
+
+    /// A block that may not run, and so overwrites nothing for certain.
+    fn optional(&mut self, body: &[Stmt], needed: &mut Names) -> bool {
+        let mut inside = needed.clone();
+        let fed = self.block(body, &mut inside);
+        needed.extend(inside);
+        fed
+    }
+
+    fn statement(&mut self, stmt: &Stmt, needed: &mut Names) -> bool {
+        let site = self.question.sites.iter().find(|(line, _)| !self.own && self.is_at(stmt, *line));
+        let changes_needed = site.is_some_and(|(_, changed)| !changed.is_disjoint(needed));
+        let all = blocks(stmt);
+        let fed = match stmt {
+            Stmt::For(_) | Stmt::While(_) => {
+                let fed = self.optional(all[1], needed) | self.optional(all[0], needed);
+                self.go_round(stmt, needed, false);
+                fed
+            }
+            Stmt::With(_) => {
+                let fed = self.block(all[0], needed);
+                self.head(stmt, needed, fed)
+            }
+            Stmt::If(it) if it.elif_else_clauses.last().is_some_and(|clause| clause.test.is_none()) => {
+                let after = std::mem::take(needed);
+                let mut branch = |block: &&[Stmt]| {
+                    let mut inside = after.clone();
+                    (self.block(block, &mut inside), needed.extend(inside)).0
+                };
+                let fed = all.iter().filter(|block| branch(block)).count() > 0;
+                self.head(stmt, needed, fed)
+            }
+            _ => {
+                let fed = all.iter().rev().filter(|block| self.optional(block, needed)).count() > 0;
+                self.head(stmt, needed, fed)
+            }
+        };
+        self.slice.sources.extend(site.filter(|_| fed || changes_needed).map(|(line, _)| *line));
+        fed || changes_needed
+    }
+
+    /// A simple statement, or what a compound one evaluates itself. `controls` if it decides whether a feeder runs.
+    fn head(&mut self, stmt: &Stmt, needed: &mut Names, controls: bool) -> bool {
+        let mut usage = Usage::default();
+        usage.head(stmt);
+        let in_run = self.own || self.question.sites.iter().any(|(line, _)| self.is_at(stmt, *line));
+        let touches_changed =
+            usage.reads.iter().any(|name| needed.contains(name) && self.question.changed_between.contains(name));
+        let hands_on = usage.calls && (self.own || self.question.leaky && !in_run)
+            || self.question.leaky && !usage.fills.is_empty();
+        let feeds = controls
+            || hands_on
+            || touches_changed && usage.calls
+            || !usage.assigns.is_disjoint(needed)
+            || !usage.fills.is_disjoint(needed);
+        if feeds {
+            needed.retain(|name| !usage.assigns.contains(name));
+            let mut pending: Vec<Sym> = usage.reads.into_iter().collect();
+            while let Some(name) = pending.pop() {
+                self.slice.names.insert(name);
+                if needed.insert(name) {
+                    pending.extend(self.closures.get(&name).into_iter().flatten());
+                }
+            }
+            self.slice.attributes.extend(usage.attributes);
+        }
+        feeds
+    }
+}
+
+impl StatementVisitor<'_> for Slicer<'_> {
+    fn visit_stmt(&mut self, stmt: &Stmt) {
+        if stmt.is_function_def_stmt()
+            || stmt.is_class_def_stmt()
+            || stmt.as_assign_stmt().is_some_and(|it| it.value.is_lambda_expr())
+        {
+            let mut usage = Usage::default();
+            usage.head(stmt);
+            let mut inside = Usage::default();
+            walk_stmt(&mut inside, stmt);
+            let free: Names = inside.reads.difference(&inside.assigns).copied().collect();
+            usage.assigns.into_iter().for_each(|name| self.closures.entry(name).or_default().extend(&free));
+        } else {
+            statement_visitor::walk_stmt(self, stmt);
+        }
+    }
+}
+
+impl Usage {
+    fn head(&mut self, stmt: &Stmt) {
+        match stmt {
+            Stmt::FunctionDef(it) => drop(self.assigns.insert(Sym::of(&it.name))),
+            Stmt::ClassDef(it) => drop(self.assigns.insert(Sym::of(&it.name))),
+            Stmt::If(it) => [&*it.test]
+                .into_iter()
+                .chain(it.elif_else_clauses.iter().flat_map(|it| &it.test))
+                .for_each(|test| self.visit_expr(test)),
+            Stmt::While(it) => self.visit_expr(&it.test),
+            Stmt::For(it) => [&it.target, &it.iter].into_iter().for_each(|expr| self.visit_expr(expr)),
+            Stmt::With(it) => it.items.iter().for_each(|item| self.visit_with_item(item)),
+            Stmt::Match(it) => {
+                self.visit_expr(&it.subject);
+                // Its patterns may bind any name.
+                self.calls = true;
+            }
+            Stmt::Try(_) => {}
+            _ => self.visit_stmt(stmt),
+        }
+    }
+
+    /// Something is put into `owner`, which is not otherwise read.
+    fn fill(&mut self, owner: &Expr) {
+        match owner {
+            Expr::Name(name) => drop(self.fills.insert(Sym::of(&name.id))),
+            Expr::Attribute(it) => self.fill(&it.value),
+            Expr::Subscript(it) => {
+                self.fill(&it.value);
+                self.visit_expr(&it.slice);
+            }
+            _ => self.visit_expr(owner),
+        }
+    }
+}
+
+fn among(list: &str, name: &str) -> bool {
+    list.split(' ').any(|it| it == name)
+}
+
+impl Visitor<'_> for Usage {
+    fn visit_stmt(&mut self, stmt: &Stmt) {
+        let call = stmt.as_expr_stmt().and_then(|it| it.value.as_call_expr());
+        match (stmt, call.and_then(|call| Some((call, call.func.as_attribute_expr()?)))) {
+            (_, Some((call, method))) if among(SINKS, &method.attr) => {
+                self.fill(&method.value);
+                self.visit_arguments(&call.arguments);
+            }
+            (Stmt::AugAssign(it), _) => {
+                self.reads.extend(it.target.as_name_expr().map(|name| Sym::of(&name.id)));
+                walk_stmt(self, stmt);
+            }
+            _ => walk_stmt(self, stmt),
+        }
+    }
+
+    fn visit_parameter(&mut self, parameter: &ruff_python_ast::Parameter) {
+        self.assigns.insert(Sym::of(&parameter.name));
+    }
+
+    fn visit_expr(&mut self, expr: &Expr) {
+        match expr {
+            Expr::Name(name) if name.ctx == ExprContext::Load => drop(self.reads.insert(Sym::of(&name.id))),
+            Expr::Name(name) => drop(self.assigns.insert(Sym::of(&name.id))),
+            Expr::Attribute(it) if it.ctx != ExprContext::Load => self.fill(expr),
+            Expr::Subscript(it) if it.ctx != ExprContext::Load => self.fill(expr),
+            // Its variables are its own.
+            Expr::ListComp(_) | Expr::SetComp(_) | Expr::DictComp(_) | Expr::Generator(_) | Expr::Lambda(_) => {
+                let outer = std::mem::take(&mut self.assigns);
+                walk_expr(self, expr);
+                self.assigns = outer;
+            }
+            _ => {
+                self.attributes.extend(expr.as_attribute_expr().map(|it| Sym::of(&it.attr)));
+                let is_idle = |callee: &Expr| callee.as_name_expr().is_some_and(|name| among(IDLE, &name.id));
+                self.calls |= expr.as_call_expr().is_some_and(|call| !is_idle(&call.func))
+                    || matches!(expr, Expr::Yield(_) | Expr::Await(_));
+                walk_expr(self, expr);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The sites that reach the `with` on `line`, when each changed the object named `changed`.
+    fn sources(text: &str, line: u32, sites: &[u32], changed: &str) -> Vec<u32> {
+        let sites: Vec<_> = sites.iter().map(|&line| (line, [Sym::of(changed)].into_iter().collect())).collect();
+        let question = Question { line, sites: &sites, changed_between: &Names::default(), leaky: false };
+        let mut sources = slice(text.as_bytes(), &question).unwrap().sources;
+        sources.dedup();
+        sources
+    }
+
+    #[test]
+    fn a_variable_carries_directly_or_through_another() {
+        assert_eq!(sources("with a:\n m = f()\nw = m.w\nwith b:\n g(w)", 4, &[1], ""), [1]);
+        assert_eq!(sources("with a:\n m = f()\nm = h()\nwith b:\n g(m)", 4, &[1], ""), [0; 0]);
+    }
+
+    #[test]
+    fn collecting_results_carries_nothing_round_a_loop() {
+        let text =
+            "for n in ns:\n with run(n):\n  s = f(n)\n  all.append(s)\n  best = max(best, s)\n  g(s)\nwith z:\n g(all)";
+        assert_eq!(sources(text, 2, &[2], "all"), [0; 0]);
+        assert_eq!(sources(text, 7, &[2], "all"), [2]);
+    }
+
+    #[test]
+    fn a_changed_object_carries_unless_it_is_made_anew() {
+        assert_eq!(sources("m = Net()\nfor n in ns:\n with run(n):\n  m.fit()", 3, &[3], "m"), [3]);
+        assert_eq!(sources("for n in ns:\n m = Net()\n with run(n):\n  m.fit()", 3, &[3], "m"), [0; 0]);
+    }
+
+    #[test]
+    fn a_test_on_an_earlier_result_carries() {
+        assert_eq!(sources("with a:\n s = f()\nk = 1\nif s > 0:\n k = 2\nwith b:\n g(k)", 6, &[1], ""), [1]);
+    }
+}

@@ -8,12 +8,14 @@ mod diff;
 mod forget;
 mod graph;
 mod hash;
+mod import;
 mod init;
 mod ls;
 mod pins;
 mod report;
 mod rerun;
 mod resolve;
+mod run;
 mod status;
 mod trace;
 mod uses;
@@ -24,6 +26,8 @@ use crate::error::Result;
 #[derive(clap::Subcommand)]
 pub enum Command {
     Init(init::Args),
+    Run(run::Args),
+    Import(import::Args),
     Status(status::Args),
     Check(check::Args),
     Why(why::Args),
@@ -47,6 +51,8 @@ impl Command {
     pub fn run(self) -> Result {
         match self {
             Self::Init(args) => args.run(),
+            Self::Run(args) => args.run(),
+            Self::Import(args) => args.run(),
             Self::Status(args) => args.run(),
             Self::Check(args) => args.run(),
             Self::Why(args) => args.run(),

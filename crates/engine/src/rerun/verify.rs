@@ -1,10 +1,8 @@
 //! Repeating runs to see whether they reproduce, leaving their records and outputs as they were.
 
 use std::fs;
-use std::path::Path;
 
-use unstale_store::folder::{Pattern, walk};
-use unstale_store::{StoreError, Stored};
+use unstale_store::{Store, StoreError};
 
 use super::backup::Backup;
 use super::{Ending, Event, Job, Outcome, Rerun};
@@ -49,20 +47,15 @@ impl Rerun<'_> {
             return Err(StoreError::io("put back the outputs saved in", &scratch.keep())(error).into());
         }
 
-        let new = records_in(&records);
+        let (new, _) = Store::new(&records).load_all();
         let written = new.iter().flat_map(|stored| &stored.record.outputs).map(|output| &output.path);
         outcome.left_behind.extend(written.filter(|path| !old().any(|it| lookup::writes(&it.record, path))).cloned());
         for run in job.runs.iter().filter(|_| ending == Ending::Ran) {
-            match new.iter().find(|stored| stored.record.run == *run) {
+            match lookup::stored(&new, run) {
                 Some(stored) => self.compare(run, Some(stored), outcome),
                 None => drop(outcome.unsettled.insert(run.clone(), "its command did not record it".into())),
             }
         }
         Ok(ending)
     }
-}
-
-fn records_in(folder: &Path) -> Vec<Stored> {
-    let paths = walk(folder, &Pattern::EVERYTHING, false).into_iter().flatten().map(|found| folder.join(found.below));
-    paths.filter_map(|path| Stored::parse(&path, &fs::read(&path).ok()?).ok()).collect()
 }

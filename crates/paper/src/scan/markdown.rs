@@ -11,7 +11,9 @@ const KEY: &str = "data-result";
 const FORMAT: &str = "data-format";
 
 pub(super) fn scan(scan: &mut Scan, source: usize) {
-    let text = scan.text(source);
+    // The parser does not end a code fence at a lone carriage return. Offsets stay as they are.
+    let lines: Vec<String> = scan.text(source).split("\r\n").map(|line| line.replace('\r', "\n")).collect();
+    let text = lines.join("\r\n");
     let mut markdown = Markdown { scan, source, text: &text };
     let (code, prose) = markdown.structure();
     let mut slots = markdown.tags(&code).into_iter().peekable();
@@ -142,11 +144,8 @@ impl Markdown<'_, '_> {
         let closing = format!("</{name}>");
         let is_block = name == "div";
         let mut lines = inside.split('\n').map(str::trim);
-        let holds_only_ours = if is_block {
-            lines.all(|line| line.is_empty() || line.starts_with('|'))
-        } else {
-            lines.count() <= 2 && !inside.contains("\r\r")
-        };
+        let holds_only_ours =
+            if is_block { lines.all(|line| line.is_empty() || line.starts_with('|')) } else { lines.count() <= 2 };
         if !after.get(..closing.len()).is_some_and(|end| end.eq_ignore_ascii_case(&closing)) || !holds_only_ours {
             return Err(format!(
                 "this citation is not closed, or holds more than its value; add the missing {closing}"

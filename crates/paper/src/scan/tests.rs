@@ -29,6 +29,7 @@ fn expect(name: &str, cases: &[(&str, &[&str])]) {
     for (text, expected) in cases {
         assert_eq!(seen(name, text), *expected, "{text}");
         assert_eq!(seen(name, &format!("\u{feff}{}", text.replace('\n', "\r\n"))), *expected, "from Windows: {text}");
+        assert_eq!(seen(name, &text.replace('\n', "\r")), *expected, "with carriage returns: {text}");
     }
 }
 

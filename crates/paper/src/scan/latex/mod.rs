@@ -267,7 +267,8 @@ fn skip_arguments(cursor: &mut Cursor, count: usize) -> Option<()> {
 }
 
 fn has_blank_line(text: &str) -> bool {
-    text.split_inclusive('\n').skip(1).any(|line| line.ends_with('\n') && line.trim().is_empty())
+    let end = if text.contains('\n') { '\n' } else { '\r' };
+    text.split_inclusive(end).skip(1).any(|line| line.ends_with(end) && line.trim().is_empty())
 }
 
 fn has_macro(text: &str) -> bool {

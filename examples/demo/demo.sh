@@ -34,6 +34,11 @@ for step in prepare train plot; do
 done
 expect 0 unstale ls
 
+say "Find the paper, and write the numbers that it cites."
+expect 0 unstale init
+expect 0 unstale build
+expect 0 unstale trace paper/main.tex:16
+
 say "Editing a comment, or a function that no run executed, passes."
 edit models.py "# Each feature gets" "# Every feature gets"
 edit models.py "labels == 1" "labels > 0"
@@ -55,4 +60,8 @@ expect 0 unstale why plot
 
 say "Redo only what is stale, and see what moved."
 expect 0 unstale rerun --yes
+
+say "The paper holds the old numbers until it is built, which shows the sentences to read again."
+expect 1 unstale check
+expect 0 unstale build
 expect 0 unstale check

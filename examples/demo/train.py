@@ -19,3 +19,5 @@ Path("curve.json").write_text(json.dumps(curve))
 
 unstale.record("accuracy", curve[-1][1], desc="test accuracy", fmt=".1%")
 unstale.record("accuracy_at_25", curve[0][1], desc="test accuracy with 25 training samples", fmt=".1%")
+unstale.table("curve", curve, columns=["samples", "accuracy"], fmt=".1%")
+unstale.claim("data_helps", curve[-1][1] > curve[0][1], desc="all the samples beat the first 25")

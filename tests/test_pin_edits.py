@@ -68,6 +68,7 @@ def test_plain_python(tmp_path, title):
     [
         ("arrays", "numpy"),
         ("frames", "pandas"),
+        ("TA-Lib", "talib"),
         pytest.param("compiled functions", "numba", marks=pytest.mark.slow),
         pytest.param("models", "pydantic sklearn.linear_model", marks=pytest.mark.slow),
     ],

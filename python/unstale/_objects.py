@@ -73,10 +73,12 @@ def describe(thing: Any) -> Description:
     module, name = str(type(thing).__module__), _type_name(type(thing))
     package = _package(module)
     if package in ("typing", "typing_extensions") or name in ("types.GenericAlias", "types.UnionType"):
-        return "name", "typing", "typing", (getattr(thing, "__origin__", None), getattr(thing, "__args__", ())), None
+        return _annotation(thing)
     if (fields := FIELDS.get(name)) is not None:
         return "value", module, name, tuple(getattr(thing, field) for field in fields), None
-    if package in INERT:
+    if name == "thread._local":
+        return "state", module, name, (), None
+    if package in INERT and name not in ("unstale.Stat", "unstale.Pin"):
         return "name", "builtins", package, (), None
     if package in STATEFUL or module.startswith("numpy.random") or name == "torch.Generator" or _is_iterator(thing):
         return "state", module, name, _seed(thing), None
@@ -87,6 +89,14 @@ def describe(thing: Any) -> Description:
     except Exception:
         return "opaque", module, name, _held_functions(thing), None
     return "value", module, package if package == "pathlib" else name, parts, check
+
+
+def _annotation(thing: Any) -> Description:
+    """Python 3.14 made `Union` a class, and one with `int | str`."""
+    origin, arguments = getattr(thing, "__origin__", None), getattr(thing, "__args__", ())
+    if not arguments:
+        return "name", "typing", f"typing.{getattr(thing, '__name__', '')}", (), None
+    return "name", "typing", "typing", (None if repr(origin).endswith(("Union", "Union'>")) else origin, arguments), None
 
 
 def _is_iterator(thing: object) -> bool:

@@ -69,6 +69,8 @@ enum Activity {
 
 #[derive(Default)]
 struct Spread<'a> {
+    /// In the shared path, a function that dispatches is the evaluator, which surely runs.
+    is_shared: bool,
     /// Of each node.
     levels: Vec<Activity>,
     /// A method is as active as code that calls it, exposed if code mentions its name, and at least as `any_method`.
@@ -80,6 +82,9 @@ struct Spread<'a> {
 
 impl<'a> Spread<'a> {
     fn pass_on(&mut self, at: usize, edges: &[(Edge, usize)], function: Option<&'a Function>, calls: &[&'a str]) {
+        if self.is_shared && self.levels[at] == Activity::Exposed && function.is_some_and(|it| it.code.dispatches) {
+            self.levels[at] = Activity::Called;
+        }
         let level = self.levels[at];
         if level == Activity::Idle {
             return;
@@ -163,7 +168,8 @@ impl<'py> Walk<'py, '_> {
     fn activity(&self) -> Vec<Activity> {
         let calls: Vec<_> = (0..self.nodes.len()).map(|at| self.methods_called(at)).collect();
         let is_object = self.nodes[0].edges.first().is_some_and(|&(_, entry)| self.nodes[entry].space.is_none());
-        let mut spread = Spread { levels: vec![Activity::Idle; self.nodes.len()], ..Spread::default() };
+        let mut spread =
+            Spread { levels: vec![Activity::Idle; self.nodes.len()], is_shared: self.is_shared, ..Spread::default() };
         spread.levels[0] = if self.is_shared { Activity::Exposed } else { Activity::Called };
         spread.any_method = if self.is_shared || is_object { Activity::Exposed } else { Activity::Idle };
         loop {

@@ -84,7 +84,8 @@ impl Encoder<'_> {
     fn field(&mut self, field: &InterpolatedElement, pieces: &mut Pieces) {
         let InterpolatedElement { expression, debug_text, conversion, format_spec, range: _, node_index: _ } = field;
         if let Some(debug) = debug_text {
-            pieces.text.extend_from_slice(debug.as_str().as_bytes());
+            let parts = [&without_comments(debug.leading()), debug.expression(), &without_comments(debug.trailing())];
+            pieces.text.extend(parts.concat().bytes());
         }
         self.flush(pieces).tag(0x4c).expr(expression).tag(match conversion {
             ConversionFlag::None if debug_text.is_some() && format_spec.is_none() => b'r',
@@ -126,6 +127,11 @@ impl Encoder<'_> {
             pieces.text.extend_from_slice(run.as_bytes());
         }
     }
+}
+
+/// For text that holds no string.
+fn without_comments(text: &str) -> String {
+    Vec::from_iter(text.split('\n').filter_map(|line| line.split('#').next())).join("\n")
 }
 
 /// The code point behind each U+FFFD in the value of the literal spelt `spelling`.

@@ -4,6 +4,7 @@ use ruff_python_ast::visitor::Visitor;
 use ruff_python_ast::{self as ast, Expr, InterpolatedStringElement, Operator};
 
 use super::scan::Scan;
+use super::scope::Binding;
 use super::{Pass, Path, Root, Step, Usage, Write, WriteKind};
 
 const FILLERS: &[&str] =
@@ -92,6 +93,9 @@ impl<'a> Scan<'a> {
         self.mention(name);
         self.files(name, &call.arguments);
         self.passes(call);
+        let is_given = matches!(self.binding(name), Some((_, Binding::Parameter | Binding::Value(_) | Binding::Other)));
+        self.code.dispatches |=
+            self.scopes.len() == 1 && (call.func.is_subscript_expr() || receiver.is_none() && is_given);
         receiver.inspect(|receiver| self.method_call(receiver, name));
         let mut arguments = &call.arguments.args[..];
         match (name, receiver, arguments) {
@@ -140,6 +144,11 @@ impl<'a> Scan<'a> {
         let rooted = |root| Path { root, steps: Vec::new() };
         match (name, arguments) {
             ("globals" | "eval" | "exec", _) if is_plain => _ = self.add(rooted(Root::OwnModule), Usage::Whole),
+            // pandas and numexpr look the names in a formula up in the caller's frame.
+            ("eval" | "evaluate" | "query", [formula, ..]) if let Some(formula) = literal(formula) => {
+                let words = formula.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+                words.for_each(|word| _ = self.add(rooted(Root::Outer(word.to_owned())), Usage::Whole));
+            }
             ("import_module" | "__import__" | "resolve_name", [target, ..]) => {
                 let start = prefix(target);
                 let module = start.trim_start_matches('.');

@@ -92,6 +92,8 @@ pub struct Code {
     pub writes_files: bool,
     /// Whether it reads an attribute by a computed name.
     pub reflects: bool,
+    /// Whether it calls a function that it is given or looks up, as an evaluator does.
+    pub dispatches: bool,
 }
 
 impl Code {

@@ -58,6 +58,7 @@ impl<'a> Scan<'a> {
         if !self.code.mentions("__name__") && !self.code.mentions("locals") {
             self.hide_inner_names();
         }
+        self.code.dispatches &= !self.returns_parameter;
         let mut encoder = Encoder::with_holes(source, self.holes);
         encode(&mut encoder);
         Arc::new(Code { hash: encoder.finish(), ..self.code })

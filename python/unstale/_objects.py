@@ -96,7 +96,13 @@ def _annotation(thing: Any) -> Description:
     origin, arguments = getattr(thing, "__origin__", None), getattr(thing, "__args__", ())
     if not arguments:
         return "name", "typing", f"typing.{getattr(thing, '__name__', '')}", (), None
-    return "name", "typing", "typing", (None if repr(origin).endswith(("Union", "Union'>")) else origin, arguments), None
+    return (
+        "name",
+        "typing",
+        "typing",
+        (None if repr(origin).endswith(("Union", "Union'>")) else origin, arguments),
+        None,
+    )
 
 
 def _is_iterator(thing: object) -> bool:

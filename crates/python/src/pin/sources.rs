@@ -13,6 +13,7 @@ use unstale_engine::syntax::reach::{self, Code, Function, Outline, Reference, Ro
 
 use super::origins::{self, Owner};
 use super::{Dict, Object, helper, id};
+use crate::tracer;
 
 /// What is known of one code object.
 pub struct Compiled {
@@ -42,7 +43,7 @@ impl Compiled {
 
 /// One text that a file has had.
 struct Version {
-    text: Vec<u8>,
+    text: Arc<[u8]>,
     outline: Arc<Outline>,
 }
 
@@ -51,8 +52,6 @@ struct Known {
     codes: FxHashMap<usize, Arc<Compiled>>,
     /// Oldest first.
     versions: FxHashMap<PathBuf, Vec<Arc<Version>>>,
-    /// Files that were loaded unseen, as they were when a registry was first made after that, and the module's key.
-    early: FxHashMap<PathBuf, (Py<PyAny>, Vec<u8>)>,
     /// By the address of the module's spec, which a reload replaces.
     modules: FxHashMap<usize, (Py<PyAny>, Arc<Outline>)>,
 }
@@ -63,7 +62,7 @@ fn known() -> MutexGuard<'static, Known> {
     KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn version(path: &Path, text: Vec<u8>) -> Option<Arc<Version>> {
+fn version(path: &Path, text: Arc<[u8]>) -> Option<Arc<Version>> {
     let mut known = known();
     let versions = known.versions.entry(path.to_owned()).or_default();
     if let Some(same) = versions.iter().find(|version| version.text == text) {
@@ -83,21 +82,6 @@ fn python_file(globals: &Dict<'_>) -> Option<PathBuf> {
     origins::file_of(globals).filter(|file| file.extension().is_none_or(|end| end == "py"))
 }
 
-/// Reads the first-party files that were loaded unseen, before a deploy can change them.
-pub fn read_early(py: Python<'_>) -> PyResult<()> {
-    for globals in helper(py, "project_modules")?.call0()?.extract::<Vec<Dict<'_>>>()? {
-        let file = python_file(&globals).filter(|file| !known().early.contains_key(file));
-        if let Some(file) = file
-            && loaded_source(&file).is_none()
-            && let Ok(text) = fs::read(&file)
-        {
-            let key = module_key(&globals)?.unbind();
-            known().early.insert(file, (key, text));
-        }
-    }
-    Ok(())
-}
-
 /// The texts of a file that code may have come from, likeliest first.
 struct Candidates {
     versions: Vec<Arc<Version>>,
@@ -114,14 +98,13 @@ pub struct Sources {
 impl Sources {
     fn candidates(&mut self, path: &Path) -> &Candidates {
         self.files.entry(path.to_owned()).or_insert_with(|| {
-            let snapshot = loaded_source(path).and_then(|text| version(path, text));
-            let was_seen = snapshot.is_some();
-            let on_disk = fs::read(path).ok().and_then(|text| version(path, text));
-            let early = known().early.get(path).map(|(_, text)| text.clone());
-            early.and_then(|text| version(path, text));
-            let earlier = known().versions.get(path).cloned().unwrap_or_default();
-            let is_certain = was_seen && earlier.len() == 1;
-            Candidates { versions: snapshot.into_iter().chain(on_disk).chain(earlier).collect(), is_certain }
+            let (mut texts, is_certain) = loaded_texts(path);
+            if !is_certain {
+                texts.extend(fs::read(path).ok().map(Arc::from));
+            }
+            let mut versions: Vec<_> = texts.into_iter().filter_map(|text| version(path, text)).collect();
+            versions.extend(known().versions.get(path).into_iter().flatten().cloned());
+            Candidates { is_certain: is_certain && !versions.is_empty(), versions }
         })
     }
 
@@ -130,10 +113,7 @@ impl Sources {
         if let Some((_, outline)) = known().modules.get(&id(&key)) {
             return Ok(outline.clone());
         }
-        let found = python_file(globals).and_then(|file| {
-            let early = known().early.get(&file).filter(|(read, _)| key.is(read)).map(|(_, text)| text.clone());
-            early.and_then(|text| version(&file, text)).or_else(|| self.candidates(&file).versions.first().cloned())
-        });
+        let found = python_file(globals).and_then(|file| self.candidates(&file).versions.first().cloned());
         let outline = found.map(|version| version.outline.clone()).unwrap_or_default();
         Ok(known().modules.entry(id(&key)).or_insert_with(|| (key.unbind(), outline)).1.clone())
     }
@@ -176,8 +156,18 @@ impl Sources {
     }
 }
 
-fn loaded_source(_path: &Path) -> Option<Vec<u8>> {
-    None
+/// What the tracer saw of a file as it was loaded, newest first; and whether that is surely the source of all its code.
+fn loaded_texts(path: &Path) -> (Vec<Arc<[u8]>>, bool) {
+    tracer::session(|session| {
+        let (seen, file) = (session.lasting(), path.as_os_str());
+        let mut texts: Vec<_> = seen.loads(file).map(|module| module.text.clone()).collect();
+        texts.reverse();
+        texts.dedup();
+        let unseen = seen.whole.iter().filter_map(|(file, _)| file.as_ref());
+        let is_doubtful = unseen.chain(seen.doubts.iter().map(|(file, _)| file)).any(|other| **other == *file);
+        let is_certain = texts.len() == 1 && !is_doubtful;
+        (texts, is_certain)
+    })
 }
 
 fn find(version: &Version, code: &Object<'_>, name: &str) -> PyResult<Option<Body>> {

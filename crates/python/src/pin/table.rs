@@ -9,7 +9,7 @@ use pyo3::types::{PyDict, PyString};
 use rustc_hash::FxHashMap;
 use unstale_engine::pin::{self, Digest, Entries};
 
-use super::sources::{self, Sources};
+use super::sources::Sources;
 use super::state::Knowledge;
 use super::walk::{Home, Session, Task, Walk};
 use super::watch::Watch;
@@ -30,7 +30,8 @@ struct Walked {
 
 impl Walked {
     fn holds(&self, py: Python<'_>) -> bool {
-        self.watches.iter().all(|watch| watch.holds(py))
+        // The tracer was told of each function as it was first read.
+        crate::tracer::unobserved(|| self.watches.iter().all(|watch| watch.holds(py)))
     }
 }
 
@@ -67,15 +68,8 @@ pub fn fallbacks(kind: &str, evaluator: &Digest, entries: &Entries) -> Vec<Strin
 #[pymethods]
 impl Table {
     #[new]
-    fn new(
-        kind: String,
-        entries: Py<PyAny>,
-        shared: Vec<Py<PyAny>>,
-        inputs: Vec<PathBuf>,
-        origin: Dict<'_>,
-    ) -> PyResult<Self> {
-        sources::read_early(origin.py())?;
-        Ok(Self { kind, entries, shared, inputs, origin: origin.unbind(), kept: Mutex::default() })
+    fn new(kind: String, entries: Py<PyAny>, shared: Vec<Py<PyAny>>, inputs: Vec<PathBuf>, origin: Dict<'_>) -> Self {
+        Self { kind, entries, shared, inputs, origin: origin.unbind(), kept: Mutex::default() }
     }
 
     fn pin(&self, py: Python<'_>, version_id: String, requests: Vec<Request<'_>>) -> PyResult<Pin> {

@@ -15,9 +15,9 @@ mod readers;
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
@@ -88,11 +88,6 @@ fn guarded<T>(py: Python, hook: impl FnOnce() -> PyResult<T>) -> Option<T> {
 /// Tests the paths that other platforms take.
 fn is_portable_only() -> bool {
     std::env::var_os("UNSTALE_PORTABLE").is_some_and(|value| value == "1")
-}
-
-/// The text of a first-party file as this process last loaded it.
-pub fn loaded_source(file: &Path) -> Option<Arc<[u8]>> {
-    session(|session| session.lasting().loads(file.as_os_str()).last().map(|module| module.text.clone()))
 }
 
 /// Begins to watch. `own` is the folder of the `unstale` package.

@@ -30,6 +30,10 @@ pub struct Question<'a> {
 pub struct Slice {
     /// The sites whose runs reach the statement.
     pub sources: Vec<u32>,
+    /// The first line of the function or module.
+    pub scope: u32,
+    /// The statement hands what one call returns to another.
+    pub chains_calls: bool,
     /// The names that it needs from outside the scope.
     pub outer: Names,
     /// Every name and attribute of it, and of the statements that feed it.
@@ -46,8 +50,10 @@ pub fn slice(text: &[u8], question: &Question) -> Option<Slice> {
             closures: FxHashMap::default(),
             slice: Slice::default(),
             own: false,
+            in_earlier: false,
         };
         let scope = slicer.scope(body);
+        slicer.slice.scope = slicer.lines.line(scope.first()?.start());
         slicer.visit_body(scope);
         slicer.slice.outer = slicer.back_from_site(scope)?;
         Some(slicer.slice)
@@ -63,6 +69,8 @@ struct Slicer<'a> {
     slice: Slice,
     /// The statements being read are those of the run itself, so any call may be what records a value.
     own: bool,
+    /// They are those of an earlier run.
+    in_earlier: bool,
 }
 
 /// What one statement, or the head of a compound one, does with names.
@@ -73,7 +81,7 @@ struct Usage {
     /// Objects that it only puts something into.
     fills: Names,
     attributes: Names,
-    calls: bool,
+    calls: usize,
 }
 
 fn blocks(stmt: &Stmt) -> Vec<&[Stmt]> {
@@ -102,7 +110,8 @@ impl Slicer<'_> {
     fn is_at(&self, stmt: &Stmt, line: u32) -> bool {
         let inside =
             |inner: &Stmt| self.holds(inner, line) && !(stmt.is_with_stmt() && self.lines.line(stmt.start()) == line);
-        self.holds(stmt, line) && !blocks(stmt).into_iter().flatten().any(inside)
+        let is_definition = stmt.is_function_def_stmt() || stmt.is_class_def_stmt();
+        !is_definition && self.holds(stmt, line) && !blocks(stmt).into_iter().flatten().any(inside)
     }
 
     /// The body of the innermost function that holds the line.
@@ -124,7 +133,9 @@ impl Slicer<'_> {
         let at = body.iter().position(|stmt| self.holds(stmt, line))?;
         let (stmt, mut needed) = (&body[at], Names::default());
         if self.is_at(stmt, line) {
-            self.own = true;
+            let mut usage = Usage::default();
+            usage.head(stmt);
+            (self.own, self.slice.chains_calls) = (true, usage.calls > 1);
             self.statement(stmt, &mut needed);
             self.own = false;
         } else {
@@ -173,7 +184,8 @@ impl Slicer<'_> {
     fn statement(&mut self, stmt: &Stmt, needed: &mut Names) -> bool {
         let site = self.question.sites.iter().find(|(line, _)| !self.own && self.is_at(stmt, *line));
         let changes_needed = site.is_some_and(|(_, changed)| !changed.is_disjoint(needed));
-        let all = blocks(stmt);
+        let (all, outer) = (blocks(stmt), self.in_earlier);
+        self.in_earlier |= site.is_some();
         let fed = match stmt {
             Stmt::For(_) | Stmt::While(_) => {
                 let fed = self.optional(all[1], needed) | self.optional(all[0], needed);
@@ -198,6 +210,7 @@ impl Slicer<'_> {
                 self.head(stmt, needed, fed)
             }
         };
+        self.in_earlier = outer;
         self.slice.sources.extend(site.filter(|_| fed || changes_needed).map(|(line, _)| *line));
         fed || changes_needed
     }
@@ -206,14 +219,14 @@ impl Slicer<'_> {
     fn head(&mut self, stmt: &Stmt, needed: &mut Names, controls: bool) -> bool {
         let mut usage = Usage::default();
         usage.head(stmt);
-        let in_run = self.own || self.question.sites.iter().any(|(line, _)| self.is_at(stmt, *line));
+        let in_run = self.own || self.in_earlier;
         let touches_changed =
             usage.reads.iter().any(|name| needed.contains(name) && self.question.changed_between.contains(name));
-        let hands_on = usage.calls && (self.own || self.question.leaky && !in_run)
-            || self.question.leaky && !usage.fills.is_empty();
+        let hands_on = usage.calls > 0 && (self.own || self.question.leaky && !in_run)
+            || self.question.leaky && !in_run && !usage.fills.is_empty();
         let feeds = controls
             || hands_on
-            || touches_changed && usage.calls
+            || touches_changed && usage.calls > 0
             || !usage.assigns.is_disjoint(needed)
             || !usage.fills.is_disjoint(needed);
         if feeds {
@@ -264,7 +277,7 @@ impl Usage {
             Stmt::Match(it) => {
                 self.visit_expr(&it.subject);
                 // Its patterns may bind any name.
-                self.calls = true;
+                self.calls += 1;
             }
             Stmt::Try(_) => {}
             _ => self.visit_stmt(stmt),
@@ -324,8 +337,10 @@ impl Visitor<'_> for Usage {
             _ => {
                 self.attributes.extend(expr.as_attribute_expr().map(|it| Sym::of(&it.attr)));
                 let is_idle = |callee: &Expr| callee.as_name_expr().is_some_and(|name| among(IDLE, &name.id));
-                self.calls |= expr.as_call_expr().is_some_and(|call| !is_idle(&call.func))
-                    || matches!(expr, Expr::Yield(_) | Expr::Await(_));
+                self.calls += usize::from(
+                    expr.as_call_expr().is_some_and(|call| !is_idle(&call.func))
+                        || matches!(expr, Expr::Yield(_) | Expr::Await(_)),
+                );
                 walk_expr(self, expr);
             }
         }

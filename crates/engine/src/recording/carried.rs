@@ -62,6 +62,8 @@ pub struct Carrier {
     between: FxHashSet<Function>,
     /// For each line at which runs began: what they depended on, and the variables whose objects they changed.
     sites: BTreeMap<Site, (Seen, Names)>,
+    /// The functions that each of those lines called.
+    callees: FxHashMap<Site, FxHashSet<Site>>,
     /// For each global and each random stream: what the runs that changed it depended on.
     globals: FxHashMap<(File, Sym), Seen>,
     streams: BTreeMap<String, Seen>,
@@ -142,12 +144,22 @@ impl Carrier {
         let mut carried = self.leaked.clone();
         let mut leaky = false;
         for _ in 0..2 {
+            let mut callee = None;
             for site in lines(&start) {
                 let Some(slice) = self.slice(&site, leaky, loaded) else {
                     regular = false;
                     continue;
                 };
-                slice.sources.iter().for_each(|&line| carried.inherit(&self.sites[&(site.0.clone(), line)].0));
+                // `test(fit())`: one line has led to a run in another function.
+                let callees = self.callees.entry(site.clone()).or_default();
+                callees.extend(callee.replace((site.0.clone(), slice.scope)));
+                let own_line =
+                    (slice.chains_calls && callees.len() > 1 && self.sites.contains_key(&site)).then_some(&site.1);
+                slice
+                    .sources
+                    .iter()
+                    .chain(own_line)
+                    .for_each(|&line| carried.inherit(&self.sites[&(site.0.clone(), line)].0));
                 used.own.extend(slice.outer.iter().map(|&name| (site.0.clone(), name)));
                 used.foreign.extend(slice.attributes);
             }

@@ -91,6 +91,7 @@ def test_every_python_version_gives_the_same_digests(tmp_path, pythons):
     assert unequal == []
 
 
+@pytest.mark.slow
 def test_an_existing_code_base():
     done = subprocess.run([sys.executable, PINS / "run.py"], capture_output=True, text=True)
     assert done.stdout == "38/38 right\n", done.stderr

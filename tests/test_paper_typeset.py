@@ -136,11 +136,12 @@ def test_final_passes_when_fresh_and_refuses_a_stale_included_file(project, type
 
 def test_the_demo_paper_is_one_page_with_its_results(project, typeset):
     shutil.copytree(Path(__file__).parent.parent / "examples/demo", project.root, dirs_exist_ok=True)
-    for script in ["prepare.py", "train.py", "plot.py"]:
-        record(project, project.read(script), script)
+    for step in ["prepare", "train", "plot"]:
+        project.unstale("run", step, "--", "python", f"{step}.py")
     project.unstale("init")
     project.unstale("build", "--final")
     project.unstale("check", "--strict")
+    assert "paper/main.tex:22" in project.unstale("trace", "curve.png").stdout
     assert "(1 page" in typeset.compile("paper/main.tex")
     text = typeset.text("paper/main.tex")
     curve = json.loads(project.read("curve.json"))

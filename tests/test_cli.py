@@ -26,7 +26,7 @@ EXP = "import unstale\nimport lib\nunstale.record('y', lib.scale(3), desc='scale
 def recorded(project):
     project.write("lib.py", LIB)
     project.write("exp.py", EXP)
-    project.python("exp.py")
+    project.run("python", "exp.py")
     return project
 
 

@@ -129,6 +129,7 @@ def test_uses_the_recorded_folder_and_variables(project):
 
 def test_commands_run_side_by_side(project):
     meet = "touch {0}.here; for _ in $(seq 200); do [ -e {1}.here ] && exit; sleep 0.05; done; exit 1"
+    project.write("unstale.toml", "[files]\nexclude = ['*.here']\n")
     project.bash("touch a.here b.here")
     for name, other in ["ab", "ba"]:
         project.unstale("run", name, "--", "sh", "-c", meet.format(name, other))
@@ -183,3 +184,12 @@ def test_verify_is_not_fooled_by_a_script_that_skips_fresh_work(project):
     )
     project.python("exp.py")
     assert "reproduced exactly: a" in project.unstale("rerun", "--verify", "--yes").stdout
+
+
+def test_an_interpreter_that_is_gone_gives_way_to_the_one_on_path(project, tmp_path):
+    (tmp_path / "env").symlink_to(sys.prefix)
+    project.write("exp.py", "import unstale\nunstale.record('y', 1)\n")
+    project.run(tmp_path / "env/bin/python", "exp.py")
+    (tmp_path / "env").unlink()
+    project.edit("exp.py", "1", "2")
+    assert "y: 1 -> 2" in project.unstale("rerun", "--yes").stdout

@@ -100,6 +100,12 @@ def test_uses_foretells_what_an_edit_does(runs, subject, old, new, reached):
     assert [run for run, state in runs.states().items() if "stale" in state] == reached
 
 
+def test_uses_knows_that_importing_a_function_is_not_running_it(runs):
+    runs.write("d.py", "import unstale\nfrom lib import unused\nunstale.record('d.y', 1)\n")
+    runs.python("d.py")
+    assert runs.unstale("uses", "lib.py::unused").stdout == "no run depends on lib.py::unused\n"
+
+
 def test_uses_takes_files_and_refuses_typing_mistakes(runs):
     assert "reaches 2 runs and 2 values" in runs.unstale("uses", "b.py").stdout
     assert 'did you mean "shared"?' in runs.unstale("uses", "lib.py::shard", code=2).stderr

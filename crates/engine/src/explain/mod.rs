@@ -13,7 +13,7 @@ use crate::judge::Judge;
 use crate::verdict::{Cause, Reason, State, Verdict};
 use crate::{Error, Project, lookup};
 pub use diff::{Hunk, Line};
-use text::{Text, Texts};
+pub(crate) use text::{Text, Texts};
 
 /// A reason, with what can be shown of it.
 #[derive(Serialize)]
@@ -138,7 +138,7 @@ fn code_diff(old: &Text, new: &Text, unit: Option<&str>, name: Option<&str>) -> 
     let mut hunks = unit.map(of_unit).unwrap_or_default();
     let mentions = |hunk: &Hunk| {
         let edited = hunk.iter().filter(|line| line.sign != ' ');
-        edited.flat_map(|line| line.text.split(|c: char| !c.is_alphanumeric() && c != '_')).any(|it| Some(it) == name)
+        edited.flat_map(|line| text::words(&line.text)).any(|it| Some(it) == name)
     };
     if hunks.is_empty() {
         hunks = diff::hunks(&old.lines(), &new.lines());
@@ -151,13 +151,12 @@ fn code_diff(old: &Text, new: &Text, unit: Option<&str>, name: Option<&str>) -> 
 
 /// Why each edit in a file leaves the run alone.
 fn harmless_edits(path: &str, old: &Text, new: &Text) -> Vec<String> {
-    let is_class = |name: &str| new.own_lines(name).iter().any(|(_, line)| line.trim_start().starts_with("class "));
     let edited = new.units.iter().filter_map(|unit| {
         let why = match old.unit(&unit.name) {
             Some(was) if was.hash == unit.hash => return None,
             None => "was added, and nothing that this run uses would reach it",
             Some(_) if unit.name == MODULE => "changed only in statements that this run does not depend on",
-            Some(_) if is_class(&unit.name) => "changed in nothing that this run uses",
+            Some(_) if !new.is_function(&unit.name) => "changed in nothing that this run uses",
             Some(_) => "changed, but this run never executed it",
         };
         Some(format!("{path}::{} {why}", unit.name))

@@ -40,6 +40,20 @@ impl Text {
         self.units.iter().find(|unit| unit.name == name)
     }
 
+    pub fn is_function(&self, name: &str) -> bool {
+        let keyword = |(_, line): (u32, &str)| match line.split_whitespace().next()? {
+            "def" | "async" => Some(true),
+            "class" => Some(false),
+            _ => None,
+        };
+        name != MODULE && self.own_lines(name).into_iter().find_map(keyword) == Some(true)
+    }
+
+    /// Whether `word` stands anywhere in the file as a name.
+    pub fn mentions(&self, word: &str) -> bool {
+        words(&self.text).any(|found| found == word)
+    }
+
     pub fn lines(&self) -> Vec<(u32, &str)> {
         (1..).zip(self.text.lines()).collect()
     }
@@ -58,6 +72,10 @@ impl Text {
         lines.retain(|(number, line)| own[*number as usize] && !(name == MODULE && line.trim().is_empty()));
         lines
     }
+}
+
+pub fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_')
 }
 
 /// A path, with the hash of an old version or `None` for the present one.

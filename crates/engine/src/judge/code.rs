@@ -181,24 +181,29 @@ impl Judge<'_> {
         }
     }
 
-    /// Every `path::unit` and `path::unit::name` that the run depends on.
-    pub fn subjects(&self, record: &Record) -> Vec<String> {
-        let code = &record.code;
-        if !code.folded {
-            let keys = code.files.iter().flat_map(|(path, file)| {
-                file.ran.keys().chain(file.uses.keys()).map(move |key| format!("{path}::{key}"))
-            });
-            return keys.collect();
+    /// For each run, every `path::unit` and `path::unit::name` that it depends on.
+    pub fn subjects(&self, records: &[&Record]) -> Vec<Vec<String>> {
+        let (sources, mut all) = (self.sources(), Vec::new());
+        let mut worlds = FxHashMap::default();
+        for code in records.iter().map(|record| &record.code) {
+            if !code.folded {
+                let keys = code.files.iter().flat_map(|(path, file)| {
+                    file.ran.keys().chain(file.uses.keys()).map(move |key| format!("{path}::{key}"))
+                });
+                all.push(keys.collect());
+                continue;
+            }
+            sources.hash_all(code.files.keys().map(String::as_str));
+            sources.parse_all(code.files.keys().map(String::as_str));
+            let world = worlds
+                .entry((&code.search, code::hooked(code).collect::<Vec<_>>()))
+                .or_insert_with(|| code::world(&sources, code));
+            let files = world.footprint(&code::observations(code)).files;
+            let keys =
+                files.iter().flat_map(|(path, entries)| entries.iter().map(move |it| format!("{path}::{}", it.key())));
+            all.push(keys.collect());
         }
-        let sources = self.sources();
-        sources.hash_all(code.files.keys().map(String::as_str));
-        sources.parse_all(code.files.keys().map(String::as_str));
-        let footprint = code::world(&sources, code).footprint(&code::observations(code));
-        footprint
-            .files
-            .iter()
-            .flat_map(|(path, entries)| entries.iter().map(move |entry| format!("{path}::{}", entry.key())))
-            .collect()
+        all
     }
 
     /// The text that a file had when it bore this raw hash, if the cache has it.

@@ -17,9 +17,21 @@ use unstale_store::Stored;
 
 use crate::command::{self, Invocation};
 use crate::moved::Moved;
-use crate::{Project, lookup};
+use crate::{Hash, Project, lookup};
 pub use launch::{Launcher, Local};
 pub use plan::{Job, Mode, Plan};
+
+/// Holds a hash of the id of each run that is to be done even if it is fresh.
+const DEMANDED: &str = "UNSTALE_REDO";
+
+/// Whether the rerun that started this process wants `run` done, so that `fresh()` must not skip it.
+pub(crate) fn is_demanded(run: &str) -> bool {
+    env::var(DEMANDED).is_ok_and(|runs| runs == "all" || runs.split(' ').any(|it| it == demand(run)))
+}
+
+fn demand(run: &str) -> String {
+    Hash::of(run.as_bytes()).to_string()
+}
 
 pub struct Rerun<'a> {
     pub project: &'a Project,
@@ -80,6 +92,20 @@ impl Rerun<'_> {
         if env::var_os("UNSTALE_ROOT").is_some() {
             invocation.env.insert("UNSTALE_ROOT".into(), Some(self.project.root().into()));
         }
+        if self.plan.mode != Mode::Stale && job.certain {
+            // A variable's length is limited.
+            let runs = if job.runs.len() > 1000 {
+                vec!["all".into()]
+            } else {
+                Vec::from_iter(job.runs.iter().map(|run| demand(run)))
+            };
+            invocation.env.insert(DEMANDED.into(), Some(runs.join(" ").into()));
+        }
+        if let Some(program) =
+            invocation.argv.first_mut().filter(|program| is_lost_python(&invocation.folder, Path::new(program)))
+        {
+            *program = "python".into();
+        }
         invocation.env.entry("PATH".into()).or_insert_with(|| self.search_path(job));
         invocation
     }
@@ -116,4 +142,10 @@ impl Rerun<'_> {
         let moved = Moved::between(run, old.map(|it| &it.record), new.map(|it| &it.record));
         if moved.is_empty() { outcome.reproduced.push(moved.run) } else { outcome.moved.push(moved) }
     }
+}
+
+/// An interpreter that was named by its path, on another machine or in an environment since deleted.
+fn is_lost_python(folder: &Path, program: &Path) -> bool {
+    let is_python = program.file_name().is_some_and(|name| name.to_string_lossy().starts_with("python"));
+    is_python && program.components().count() > 1 && !folder.join(program).exists()
 }

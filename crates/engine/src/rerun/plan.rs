@@ -22,6 +22,8 @@ pub enum Mode {
 
 #[derive(Serialize)]
 pub struct Plan {
+    #[serde(skip)]
+    pub mode: Mode,
     /// Each after those that it waits for.
     pub jobs: Vec<Job>,
     /// Runs that need redoing and have no recorded command.
@@ -64,7 +66,7 @@ impl Plan {
             Mode::Verify => choice.to_verify(!runs.is_empty())?,
             _ => choice.to_redo(!runs.is_empty(), mode == Mode::Force),
         };
-        Ok(arrange(&records, &graph, &wanted))
+        Ok(arrange(&records, &graph, &wanted, mode))
     }
 
     /// The variables that the commands need and the records do not hold.
@@ -180,7 +182,7 @@ fn groups(records: &[&Record], order: &[usize]) -> Vec<Group> {
     groups
 }
 
-fn arrange(records: &[&Record], graph: &Graph, wanted: &Wanted) -> Plan {
+fn arrange(records: &[&Record], graph: &Graph, wanted: &Wanted, mode: Mode) -> Plan {
     let mut groups = groups(records, &graph.order());
     groups.retain(|group| group.runs.iter().any(|run| wanted.contains_key(run)));
     let group_of: BTreeMap<usize, usize> =
@@ -205,7 +207,7 @@ fn arrange(records: &[&Record], graph: &Graph, wanted: &Wanted) -> Plan {
         });
         places.insert(at, jobs.len() - 1);
     }
-    Plan { jobs, stranded: names(&mut wanted.keys().filter(|run| !group_of.contains_key(run))) }
+    Plan { mode, jobs, stranded: names(&mut wanted.keys().filter(|run| !group_of.contains_key(run))) }
 }
 
 /// A script's own run spans the runs inside it, which follow one another.

@@ -108,7 +108,9 @@ def made_a_generator(source):
 
 @kind
 def default_changed(source):
-    return literals_under(source, [value for it in source.functions for value in it.args.defaults + it.args.kw_defaults])
+    return literals_under(
+        source, [value for it in source.functions for value in it.args.defaults + it.args.kw_defaults]
+    )
 
 
 @kind

@@ -27,6 +27,7 @@ BIN = Path(sys.executable).parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "unstale-bench")
 LIBRARIES = tomllib.loads(Path(__file__).with_name("libraries.toml").read_text())
 PASSING = {"fresh", "cosmetic"}
+FOLDED = "a constant, import or class that the run uses"
 CPU_SECONDS = 3
 STAMPS = itertools.count(1_000_000_000)
 
@@ -140,10 +141,15 @@ class Tool(Copy):
 
 
 class Ours(Tool):
+    def unstale(self, *arguments):
+        return subprocess.run([BIN / "unstale", *arguments, "--json"], cwd=self.root, stdout=subprocess.PIPE).stdout
+
     def status(self):
-        return subprocess.run([BIN / "unstale", "status", "--json"], cwd=self.root, stdout=subprocess.PIPE).stdout
+        return self.unstale("status")
 
     def causes(self, run):
+        if any(FOLDED in reason["message"] for reason in run["reasons"]):
+            run = json.loads(self.unstale("why", run["run"]))["runs"][0]
         return [reason["message"] for reason in run["reasons"] if reason["kind"] != "cosmetic"]
 
 
@@ -197,7 +203,9 @@ class Trial:
     def ask(self, name, edit):
         if name not in self.judges:
             place = Path(self.scratch.name, name), self.files, self.workloads
-            self.judges[name] = Truth(*place) if name == "truth" else {"unstale": Ours, "vouch": Peer}[name](*place, name)
+            self.judges[name] = (
+                Truth(*place) if name == "truth" else {"unstale": Ours, "vouch": Peer}[name](*place, name)
+            )
         with self.judges[name].edited(edit):
             return self.judges[name].verdicts()
 
@@ -217,7 +225,18 @@ class Trial:
 class Score:
     """Counts verdicts by group, and prints the wrong ones that were asked for."""
 
-    COLUMNS = ("edits", "changed", "missed", "peer missed", "crashed", "passed", "peer passed", "same", "alarms", "peer alarms")
+    COLUMNS = (
+        "edits",
+        "changed",
+        "missed",
+        "peer missed",
+        "crashed",
+        "passed",
+        "peer passed",
+        "same",
+        "alarms",
+        "peer alarms",
+    )
 
     def __init__(self, show):
         self.rows, self.show = defaultdict(Counter), show

@@ -31,6 +31,7 @@ pub mod verdict;
 
 pub use error::Error;
 pub use project::Project;
+pub use unstale_footprint as footprint;
 pub use unstale_store as store;
 pub use unstale_syntax as syntax;
 pub use unstale_syntax::Hash;

@@ -12,8 +12,8 @@ use crate::{mix, text_hash};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Target {
     Definition(At),
-    /// Whatever a statement assigned.
-    Variable(ModuleId),
+    /// Whatever was assigned in a module, and the statement that did it if that is known.
+    Variable(ModuleId, Option<u32>),
     Module(ModuleId),
     /// Something of another package's, by its top-level and its last name.
     Outside {
@@ -21,6 +21,17 @@ pub(crate) enum Target {
         last: Sym,
         standard: bool,
     },
+}
+
+impl Target {
+    /// Whether it may be code of an installed package.
+    pub fn is_foreign(&self) -> bool {
+        matches!(self, Self::Variable(..) | Self::Outside { standard: false, .. })
+    }
+
+    pub fn is_standard(&self) -> bool {
+        matches!(self, Self::Outside { standard: true, .. })
+    }
 }
 
 pub(crate) type Targets = SmallVec<[Target; 2]>;
@@ -96,7 +107,7 @@ impl<'s> World<'s> {
                 match item.kind {
                     Kind::Statement { amends: true, .. } => {}
                     _ if item.is_definition() => binding.target(Target::Definition(At(module, at))),
-                    _ => binding.target(Target::Variable(module)),
+                    _ => binding.target(Target::Variable(module, Some(at))),
                 }
                 continue;
             };
@@ -146,7 +157,7 @@ impl<'s> World<'s> {
             let path = if import.binds_top { top(&import.module) } else { &import.module };
             let last = import.member.as_deref().unwrap_or_else(|| path.rsplit('.').next().unwrap_or(path));
             binding.end(mix(text_hash(path), text_hash(last)));
-            if binding.targets.iter().all(|target| !matches!(target, Target::Definition(_) | Target::Variable(_))) {
+            if binding.targets.iter().all(|target| !matches!(target, Target::Definition(_) | Target::Variable(..))) {
                 binding.target(outside(import, Sym::of(last)));
             }
         }
@@ -190,7 +201,7 @@ impl<'s> World<'s> {
                     let mut inner = self.binding(package, *name).targets.clone();
                     inner.extend(self.submodule(package, *name).filter(|_| inner.is_empty()).map(Target::Module));
                     if inner.is_empty() && self.modules[package].is_file {
-                        inner.push(Target::Variable(package));
+                        inner.push(Target::Variable(package, None));
                     }
                     pending.extend(inner.into_iter().map(|target| (target, rest)));
                 }
@@ -201,6 +212,16 @@ impl<'s> World<'s> {
             }
         }
         found
+    }
+
+    /// Whether any of these mentions can stand for such a thing.
+    pub(crate) fn any_target<'m>(
+        &mut self,
+        module: ModuleId,
+        mut mentions: impl Iterator<Item = &'m Mention>,
+        wanted: impl Fn(&Target, &[Sym]) -> bool,
+    ) -> bool {
+        mentions.any(|mention| self.resolve(module, mention).iter().any(|(target, path)| wanted(target, path)))
     }
 
     /// A class and its first-party ancestors, and what else it derives from.

@@ -2,7 +2,7 @@
 
 use unstale_syntax::summary::{Acts, Code, Flags, Kind, Mention, Root, Sym, Use, is_reading_method};
 
-use crate::bindings::Target;
+use crate::bindings::{BUILTINS, Target};
 use crate::known;
 use crate::world::{At, World};
 
@@ -23,24 +23,34 @@ const CALL: Sym = Sym::known("__call__");
 impl World<'_> {
     pub(crate) fn has_effect(&mut self, at: At) -> bool {
         let item = self.item(at);
-        if item.header.is_empty() {
+        if item.evaluated().next().is_none() {
             return false;
         }
         if let Some(&known) = self.effects.get(&at) {
             return known;
         }
-        let effect = !self.is_quiet(at, item.header.get(), 0, false);
+        let effect = !item.evaluated().all(|code| self.is_quiet(at, code, 0, false));
         self.effects.insert(at, effect);
         effect
+    }
+
+    /// Whether a function's definition could do something else were its parameters to change.
+    pub(crate) fn acts_on_signature(&mut self, at: At) -> bool {
+        let item = self.item(at);
+        // What the project's own decorators read of a signature is observed.
+        let unobserved = |target: &Target, path: &[Sym]| match target {
+            Target::Definition(_) => !path.is_empty(),
+            _ => true,
+        };
+        item.header.get().acts[0].contains(Acts::EFFECT)
+            || self.any_target(at.0, item.decorators(), unobserved)
+            || item.function().is_some_and(|function| !self.is_quiet(at, function.defaults.get(), 0, false))
     }
 
     fn is_quiet(&mut self, owner: At, code: &Code, depth: u8, owns_first: bool) -> bool {
         let acts = code.acts[usize::from(depth)];
         let harmless = !acts.contains(Acts::EFFECT) && (owns_first || !acts.contains(Acts::SETS_FIRST));
-        let mut calls = code
-            .mentions
-            .iter()
-            .filter(|it| it.depth == depth && !matches!(it.usage, Use::Read | Use::Test | Use::Reflect));
+        let mut calls = code.mentions.iter().filter(|it| it.depth == depth && it.usage.calls());
         harmless && calls.all(|call| self.is_quiet_call(owner, call, owns_first))
     }
 
@@ -52,12 +62,24 @@ impl World<'_> {
         !targets.is_empty()
             && targets.into_iter().all(|(target, path)| match (target, path) {
                 (Target::Outside { standard: true, .. }, _) if call.usage == Use::Base => true,
+                // `@size.setter`, where `size` is in the class, or `str.lower`.
+                (Target::Outside { top: BUILTINS, last, .. }, _) if is_reading_method(last) => true,
                 (Target::Outside { top, last, .. }, _) => known::is_effect_free(top, last),
                 (Target::Definition(at), []) => self.is_quiet_definition(at, call.usage),
-                (Target::Variable(_), [.., method]) => call.usage != Use::Base && is_reading_method(*method),
+                (Target::Variable(home, at), [.., method]) => {
+                    call.usage != Use::Base
+                        && is_reading_method(*method)
+                        && at.is_none_or(|at| !self.is_own_object(At(home, at)))
+                }
                 (Target::Definition(_), [_, .., method]) => is_reading_method(*method),
                 _ => false,
             })
+    }
+
+    /// Whether a statement's value may be of a first-party class, whose `get` or `copy` may do anything.
+    fn is_own_object(&mut self, statement: At) -> bool {
+        let calls = self.item(statement).header.get().mentions.iter().filter(|it| it.depth == 0 && it.usage.calls());
+        self.any_target(statement.0, calls, |target, _| matches!(target, Target::Definition(_)))
     }
 
     fn is_quiet_method(&mut self, owner: At, call: &Mention, owns_first: bool) -> bool {
@@ -78,7 +100,7 @@ impl World<'_> {
     fn is_quiet_definition(&mut self, at: At, usage: Use) -> bool {
         let item = self.item(at);
         if item.function().is_some() {
-            let (owns_first, factory) = (matches!(usage, Use::Decorate | Use::Factory), usage == Use::Factory);
+            let (owns_first, factory) = (usage.decorates(), usage == Use::Factory);
             return usage != Use::Base && self.is_quiet_function(Callee { function: at, owns_first, factory });
         }
         let (classes, others) = self.lineage(at);
@@ -86,7 +108,7 @@ impl World<'_> {
             Use::Base => &[Sym::known("__init_subclass__")],
             Use::Metaclass => &[NEW, INIT, Sym::known("__prepare__")],
             Use::Factory => &[NEW, INIT, CALL],
-            _ => &[NEW, INIT, Sym::known("__post_init__")],
+            _ => &[NEW, INIT, Sym::known("__post_init__"), Sym::known("__set_name__")],
         };
         let hooks: Vec<At> = called.iter().flat_map(|&name| self.members_named(&classes, name)).collect();
         let known = |other: &Target| matches!(*other, Target::Outside { top, last, standard } if standard || known::is_effect_free(top, last));
@@ -136,13 +158,11 @@ impl World<'_> {
 
     /// Whether calling its name calls the function itself, and not a wrapper that may do anything.
     fn is_undisguised(&mut self, function: At) -> bool {
-        let mentions = &self.item(function).header.get().mentions;
-        let mut decorators = mentions.iter().filter(|mention| matches!(mention.usage, Use::Decorate | Use::Factory));
-        decorators
-            .all(|decorator| self.resolve(function.0, decorator).iter().all(|(target, _)| is_all_standard(&[*target])))
+        let decorators = self.item(function).decorators();
+        !self.any_target(function.0, decorators, |target, _| !target.is_standard())
     }
 }
 
 fn is_all_standard(targets: &[Target]) -> bool {
-    targets.iter().all(|target| matches!(target, Target::Outside { standard: true, .. }))
+    targets.iter().all(Target::is_standard)
 }

@@ -1,15 +1,16 @@
 //! Turns the marks that the rules left into named hashes.
 
 use unstale_syntax::Hash;
-use unstale_syntax::summary::{Flags, Item, Kind, Root, Summary, Sym, Use};
+use unstale_syntax::summary::{Code, Item, Kind, Mention, Root, Summary, Sym, Use};
 
 use crate::bindings::Target;
+use crate::rules::Order;
 use crate::run::{Marks, Run};
 use crate::world::{At, End, ModuleId};
 use crate::{Entry, Footprint, MODULE, Why, mix};
 
 /// How far a statement's value can turn on when it runs.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Timing {
     Never,
     InModule,
@@ -25,6 +26,7 @@ impl<'s> Run<'_, 's> {
         let mut late = 0_u64;
         for module in self.order.clone() {
             late = late.wrapping_add(self.order_within(module));
+            self.order_of_members(module);
         }
         if let Some(&first) = self.order.first().filter(|_| self.order.len() > 1) {
             self.extra(first, "the order of imports", mix(timeline, Hash(late)), Why::Order);
@@ -59,10 +61,6 @@ impl<'s> Run<'_, 's> {
             let is_field = matches!(item.kind, Kind::Statement { annotated: true, .. })
                 && item.parent.is_some_and(|class| !summary.item(class).header.is_empty());
             reads_annotations |= is_field || marks.contains(Marks::SIGNATURE);
-            if matches!(item.kind, Kind::Class(_)) {
-                let listed = self.flags.contains(Flags::LISTS_CLASS) || marks.contains(Marks::REFLECTED);
-                entries.extend(member_order(summary, at, listed));
-            }
         }
         let mut extra = |name, hash, why| entries.push(Entry { unit: MODULE, name: Some(name), hash, why });
         if state.doc {
@@ -78,10 +76,21 @@ impl<'s> Run<'_, 's> {
         entries
     }
 
+    fn order_of_members(&mut self, module: ModuleId) {
+        let summary = self.world.summary(module);
+        for (at, _) in summary.numbered().filter(|(_, item)| matches!(item.kind, Kind::Class(_))) {
+            if self.marks(At(module, at)).contains(Marks::NAMED) {
+                let entry = member_order(summary, at, self.ordered_members(At(module, at)));
+                self.state(module).extra.extend(entry);
+            }
+        }
+    }
+
     /// Adds the order of a module's effects and of what can feel them. Returns the part that other modules can move.
     fn order_within(&mut self, module: ModuleId) -> u64 {
         let summary = self.world.summary(module);
-        let listed = self.state(module).reflected || self.attributes.contains(&Sym::known("__subclasses__"));
+        let (listed, lists_classes) =
+            (self.state(module).listed, self.attributes.contains(&Sym::known("__subclasses__")));
         let (mut sequence, mut placed, mut late) = (Hash::default(), 0_u64, 0_u64);
         for (at, item) in summary.numbered() {
             let marks = self.marks(At(module, at));
@@ -91,7 +100,11 @@ impl<'s> Run<'_, 's> {
             let identity = item.binds.iter().fold(item.hash, |hash, name| mix(hash, Hash(name.0.into())));
             let top = item.parent.is_none() && !matches!(item.kind, Kind::Import(_));
             let rebinds = top && item.binds.iter().any(|&name| summary.binders(name).next() != Some(at));
-            if marks.contains(Marks::EFFECT) || rebinds || listed && top {
+            if marks.contains(Marks::EFFECT)
+                || rebinds
+                || listed && top
+                || lists_classes && matches!(item.kind, Kind::Class(_))
+            {
                 sequence = mix(sequence, identity);
                 continue;
             }
@@ -113,28 +126,33 @@ impl<'s> Run<'_, 's> {
     fn timing(&mut self, at: At, item: &'s Item) -> Timing {
         if let Kind::Import(import) = &item.kind {
             let copies_variable = item.binds.first().is_some_and(|&name| {
-                self.world.binding(at.0, name).targets.iter().any(|target| matches!(target, Target::Variable(_)))
+                self.world.binding(at.0, name).targets.iter().any(|target| matches!(target, Target::Variable(..)))
             });
             // As with `os.environ[...] = ...` above `import numpy`.
             let installed = matches!(self.world.link(at.0, import).end, End::Outside { standard: false, .. });
             return if copies_variable || installed { Timing::InModule } else { Timing::Never };
         }
-        let code = item.header.get();
-        let reads_environment =
-            [Sym::known("environ"), Sym::known("getenv")].iter().any(|name| code.attributes.contains(name));
+        let defaults_count = self.marks(at).intersects(Marks::RAN | Marks::WHOLE | Marks::SIGNATURE);
+        let defaults = item.function().filter(|_| defaults_count).map(|function| &function.defaults);
+        let evaluated = [&item.header].into_iter().chain(defaults).filter(|code| !code.is_empty());
+        evaluated.map(|code| self.timing_of(at, code.get())).max().unwrap_or(Timing::Never)
+    }
+
+    fn timing_of(&mut self, at: At, code: &Code) -> Timing {
+        let reads_environment = code.names(Sym::known("environ")) || code.names(Sym::known("getenv"));
         let mut timing = if reads_environment { Timing::InProcess } else { Timing::Never };
         for mention in code.mentions.iter().filter(|mention| mention.depth == 0) {
             let rebound =
                 matches!(mention.root, Root::Global(name) if self.world.summary(at.0).binders(name).nth(1).is_some());
             for (target, path) in self.world.resolve(at.0, mention) {
                 let this = match target {
-                    Target::Variable(home) if home != at.0 => Timing::InProcess,
+                    Target::Variable(home, _) if home != at.0 => Timing::InProcess,
                     Target::Definition(_) if mention.usage == Use::Call || !path.is_empty() => Timing::InModule,
-                    Target::Variable(_) => Timing::InModule,
+                    Target::Variable(..) => Timing::InModule,
                     _ if rebound => Timing::InModule,
                     _ => Timing::Never,
                 };
-                timing = if this > timing { this } else { timing };
+                timing = timing.max(this);
             }
         }
         timing
@@ -171,20 +189,33 @@ fn item_entries<'s>(item: &'s Item, marks: Marks, why: Why<'s>, entries: &mut Ve
         Kind::Import(_) => return,
         Kind::Statement { .. } | Kind::Guard { .. } => return add(MODULE, Some(unit), item.hash, why),
     };
+    if let Some(function) = item.function().filter(|_| marks.contains(Marks::TEXT)) {
+        add(unit, Some("its text"), function.text, Why::Consumed(crate::known::SOURCE));
+    }
     if marks.contains(Marks::DOC) {
         add(unit, Some("its docstring"), doc, Why::Reflected);
     }
 }
 
-/// The order of a class's members, where it shows: when they are listed, or an attribute takes a method's name.
-fn member_order(summary: &Summary, class: u32, listed: bool) -> Option<Entry<'_>> {
+fn member_order(summary: &Summary, class: u32, order: Order) -> Option<Entry<'_>> {
     let attributes: Vec<Sym> =
         summary.members(class).filter(|(_, it)| !it.is_definition()).flat_map(|(_, it)| it.binds.clone()).collect();
     let shared = |name: &Sym| summary.members(class).any(|(_, it)| it.is_definition() && it.binds.contains(name));
+    let listed = order == Order::All;
     let clashes: Vec<Sym> = if listed { Vec::new() } else { attributes.into_iter().filter(shared).collect() };
-    let members = summary.members(class).filter(|(_, it)| listed || it.binds.iter().any(|name| clashes.contains(name)));
+    let members = summary.members(class).filter(|(_, it)| {
+        listed
+            || order == Order::Decorated && it.is_definition() && it.decorators().any(is_marker)
+            || it.binds.iter().any(|name| clashes.contains(name))
+    });
     let hash = members.map(|(_, member)| member.hash).reduce(mix)?;
     Some(Entry { unit: &summary.item(class).label, name: Some("the order of its members"), hash, why: Why::Order })
+}
+
+fn is_marker(decorator: &Mention) -> bool {
+    const PLAIN: [Sym; 4] =
+        [Sym::known("property"), Sym::known("setter"), Sym::known("staticmethod"), Sym::known("classmethod")];
+    decorator.last_name().is_none_or(|name| !PLAIN.contains(&name))
 }
 
 /// Joins the entries that share a name, in their order.

@@ -6,18 +6,23 @@ use rustc_hash::FxHashSet;
 use unstale_syntax::summary::Sym;
 
 /// By top-level package: callables that only make a value, or wrap the definition that they decorate. `*` is all.
-const EFFECT_FREE: [(&str, &str); 33] = [
+const EFFECT_FREE: [(&str, &str); 38] = [
     (
         "builtins",
         "abs all any bin bool bytearray bytes callable chr classmethod complex dict divmod enumerate float format \
          fromkeys frozenset getattr hasattr hash hex id int isinstance issubclass len list maketrans max min object \
          ord pow property range repr reversed round set slice sorted staticmethod str sum super tuple type vars dir \
-         zip __new__ Exception ValueError TypeError KeyError RuntimeError AttributeError NotImplementedError",
+         zip map filter __new__ Exception ValueError TypeError KeyError RuntimeError AttributeError NotImplementedError",
     ),
     ("abc", "ABC ABCMeta abstractmethod abstractproperty abstractclassmethod abstractstaticmethod"),
     ("collections", "ChainMap Counter OrderedDict defaultdict deque namedtuple"),
     ("contextlib", "contextmanager asynccontextmanager"),
     ("contextvars", "ContextVar"),
+    ("json", "dumps loads"),
+    ("random", "Random"),
+    ("argparse", "ArgumentParser Namespace"),
+    ("statistics", "fmean mean median stdev"),
+    ("pandas", "DataFrame Series Timedelta Timestamp"),
     ("copy", "copy deepcopy"),
     ("dataclasses", "*"),
     ("datetime", "date datetime time timedelta timezone"),
@@ -26,7 +31,7 @@ const EFFECT_FREE: [(&str, &str); 33] = [
     ("fractions", "Fraction"),
     (
         "functools",
-        "cache cached_property lru_cache partial partialmethod singledispatch singledispatchmethod total_ordering update_wrapper wraps cmp_to_key",
+        "cache cached_property lru_cache partial partialmethod singledispatch singledispatchmethod total_ordering update_wrapper wraps cmp_to_key reduce",
     ),
     (
         "inspect",
@@ -36,7 +41,7 @@ const EFFECT_FREE: [(&str, &str); 33] = [
     ("logging", "getLogger"),
     ("math", "*"),
     ("operator", "attrgetter itemgetter methodcaller"),
-    ("os", "abspath basename cpu_count dirname expanduser get getenv join normpath realpath"),
+    ("os", "abspath basename cpu_count dirname expanduser get getenv join normpath realpath splitext"),
     ("pathlib", "Path PurePath PurePosixPath cwd home"),
     ("re", "*"),
     ("string struct textwrap", "Struct Template calcsize dedent indent"),
@@ -51,11 +56,11 @@ const EFFECT_FREE: [(&str, &str); 33] = [
     (
         "numpy",
         "arange array asarray dtype empty exp eye finfo float32 float64 full iinfo int32 int64 linspace log logspace \
-         ndarray ones sqrt zeros",
+         ndarray ones sqrt zeros RandomState default_rng geomspace log10 log2",
     ),
     ("pydantic", "BaseModel ConfigDict Field computed_field field_validator model_validator validate_call"),
     ("sklearn", "BaseEstimator ClassifierMixin RegressorMixin TransformerMixin"),
-    ("torch", "Dataset IterableDataset Module compile device inference_mode no_grad script"),
+    ("torch", "Dataset IterableDataset Module compile device inference_mode no_grad ones script tensor zeros"),
 ];
 
 /// Standard-library bases that look up no private method of their subclasses.
@@ -81,10 +86,21 @@ const READ_DOCSTRINGS: [&str; 14] = [
 
 const COMPILERS: [&str; 6] = ["numba", "torch", "jax", "triton", "tensorflow", "taichi"];
 
-/// Attributes through which code reads signatures without `inspect`, and docstrings without `__doc__`.
-pub(crate) const SIGNATURE_ATTRIBUTES: [Sym; 3] =
-    [Sym::known("__annotations__"), Sym::known("get_type_hints"), Sym::known("get_annotations")];
-pub(crate) const DOC_ATTRIBUTES: [Sym; 2] = [Sym::known("model_json_schema"), Sym::known("testmod")];
+/// Attributes through which code reads docstrings without `__doc__`.
+pub(crate) const DOC_ATTRIBUTES: [Sym; 3] =
+    [Sym::known("model_json_schema"), Sym::known("testmod"), Sym::known("run_docstring_examples")];
+
+/// Functions, each with its package, that list the names of the module that calls them.
+pub(crate) const LIST_THEIR_CALLER: [(Sym, Sym); 5] = [
+    (Sym::known("unittest"), Sym::known("main")),
+    (Sym::known("doctest"), Sym::known("testmod")),
+    (Sym::known("fire"), Sym::known("Fire")),
+    (Sym::known("ply"), Sym::known("lex")),
+    (Sym::known("ply"), Sym::known("yacc")),
+];
+
+/// The reader of a function whose text the project's own code asked for.
+pub const SOURCE: &str = "inspect.getsource";
 
 /// The reader of a function that an earlier run left in a cache.
 pub const CACHE: &str = "a cache";

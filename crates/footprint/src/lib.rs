@@ -25,6 +25,9 @@ pub use world::World;
 /// The version of the hash encoding and of these rules. Records name the one that made them.
 pub const SCHEME: u32 = 1;
 
+/// `Footprint::imports` lists `folder/__init__` for a package that has no such file.
+pub const INIT: &str = "__init__";
+
 pub const MODULE: &str = "<module>";
 
 /// Where summaries and folder listings come from. Paths are portable.

@@ -1,7 +1,7 @@
 //! Replays a run's imports, to find which modules load, in what order their effects happen, and what would fail.
 
 use unstale_syntax::Hash;
-use unstale_syntax::summary::{Code, Import, Item, Kind, Root, Summary, Sym, Use};
+use unstale_syntax::summary::{Code, Import, Item, Kind, Root, Sym, Use};
 
 use crate::run::{Loaded, Marks, Run};
 use crate::world::{At, End, ModuleId, top};
@@ -35,24 +35,22 @@ impl<'s> Run<'_, 's> {
                 let clock = self.effects.len() as u32;
                 let state = self.state(module);
                 (state.cursor, state.clock[at as usize]) = (at, clock);
-                self.run_item(At(module, at), summary, item);
+                self.run_item(At(module, at), item);
             }
         }
         self.state(module).cursor = u32::MAX;
     }
 
-    fn run_item(&mut self, at: At, summary: &'s Summary, item: &'s Item) {
+    fn run_item(&mut self, at: At, item: &'s Item) {
         let works = match &item.kind {
             Kind::Import(import) => self.import(at.0, import),
-            _ if item.header.is_empty() => true,
             _ => {
                 self.effect(at);
                 item.unbound.iter().all(|&name| self.is_bound(at.0, name))
-                    && self.finds_its_names(at.0, item.header.get())
+                    && item.evaluated().all(|code| self.finds_its_names(at.0, code))
             }
         };
-        let caught = item.guard.is_some_and(|guard| matches!(summary.item(guard).kind, Kind::Guard { catches: true }));
-        if !works && !caught {
+        if !works && !item.caught {
             self.extra(at.0, &item.label, Hash(0), Why::Broken);
         }
     }
@@ -60,7 +58,15 @@ impl<'s> Run<'_, 's> {
     /// Loads what an import statement loads. Whether it finds all that it asks of first-party code.
     pub fn import(&mut self, module: ModuleId, import: &'s Import) -> bool {
         let link = self.world.link(module, import);
+        if import.module == "__main__" && import.level == 0 {
+            self.imports_main = true;
+            return true;
+        }
         link.chain.iter().for_each(|&on| self.state(on).explained = true);
+        if link.chain.iter().any(|&on| self.world.modules[on].is_file) || import.member.is_some() {
+            let folders = link.chain.iter().filter(|&&on| !self.world.modules[on].is_file);
+            self.result.imports.extend(folders.filter_map(|&on| self.world.missing_name(on, crate::INIT)));
+        }
         let from = match &link.end {
             End::Module(from) => *from,
             End::Outside { name, standard } => {
@@ -112,11 +118,14 @@ impl<'s> Run<'_, 's> {
                 let Root::Global(name) = mention.root else { continue };
                 let cursor = self.state(module).cursor;
                 found &= std::ptr::eq(code, header) || summary.binders(name).next().is_none_or(|first| first <= cursor);
-                if matches!(mention.usage, Use::Read | Use::Test | Use::Reflect) {
+                if !mention.usage.calls() {
                     continue;
                 }
                 for at in summary.binders(name).filter(|&at| at < cursor) {
-                    let hooks = [Sym::known("__new__"), Sym::known("__init__"), Sym::known("__init_subclass__")];
+                    let hooks = match mention.usage {
+                        Use::Base => [Sym::known("__init_subclass__"); 2],
+                        _ => [Sym::known("__new__"), Sym::known("__init__")],
+                    };
                     let is_called = |name: &Sym| hooks.contains(name) || code.attributes.contains(name);
                     let methods = summary.members(at).filter(|(_, member)| member.binds.iter().any(is_called));
                     for (at, item) in methods.chain([(at, summary.item(at))]) {

@@ -23,6 +23,10 @@ bitflags! {
         const DOC = 1 << 6;
         /// A class that is listed, or read by a computed name.
         const REFLECTED = 1 << 7;
+        /// A class whose members are seen in their order.
+        const LISTED = 1 << 13;
+        /// The function's text, comments and all.
+        const TEXT = 1 << 14;
         /// A class whose private method names all count.
         const HOOKED = 1 << 12;
         /// Observations that count once the item is named.
@@ -46,6 +50,8 @@ pub(crate) struct Loaded<'s> {
     pub explained: bool,
     pub whole: bool,
     pub reflected: bool,
+    /// Its names are seen in their order.
+    pub listed: bool,
     /// The module object was handed on, so any attribute name may be one of its names.
     pub open: bool,
     pub doc: bool,
@@ -66,6 +72,9 @@ pub(crate) struct Run<'w, 's> {
     pub demanded: FxHashSet<(ModuleId, Sym, bool)>,
     pub words: FxHashSet<Sym>,
     pub attributes: FxHashSet<Sym>,
+    pub kept_docs: Vec<Sym>,
+    /// Some module imports the script, as `__main__`.
+    pub imports_main: bool,
     /// The attribute names of consumed code, each with its reader.
     pub deep_attributes: FxHashMap<Sym, &'s str>,
     pub readers: FxHashMap<At, &'s str>,
@@ -95,6 +104,8 @@ impl<'s> World<'s> {
             demanded: FxHashSet::default(),
             words: seen.words.iter().map(|word| Sym::of(word)).collect(),
             attributes: FxHashSet::default(),
+            kept_docs: Vec::new(),
+            imports_main: false,
             deep_attributes: FxHashMap::default(),
             readers: FxHashMap::default(),
             flags: Flags::empty(),

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use unstale_syntax::Hash;
-use unstale_syntax::summary::{Import, Item, Summary, Sym, is_standard};
+use unstale_syntax::summary::{Import, Item, Kind, Summary, Sym, is_standard};
 
 use crate::bindings::Binding;
 use crate::effects::Callee;
@@ -106,6 +106,39 @@ impl<'s> World<'s> {
 
     pub(crate) fn item(&mut self, At(module, at): At) -> &'s Item {
         self.summary(module).item(at)
+    }
+
+    /// The `c` of a module `a.b.c`.
+    pub(crate) fn last_name(&self, module: ModuleId) -> Sym {
+        let stem = self.modules[module].path.trim_end_matches(".py").trim_end_matches("/__init__");
+        Sym::of(stem.rsplit('/').next().unwrap_or(stem))
+    }
+
+    /// The module, and all those whose names its star imports bring in.
+    pub(crate) fn star_sources(&mut self, module: ModuleId) -> Vec<ModuleId> {
+        let (mut sources, mut next) = (vec![module], 0);
+        while let Some(&from) = sources.get(next) {
+            next += 1;
+            let summary = self.summary(from);
+            for item in summary.stars.iter().map(|&star| summary.item(star)) {
+                if let Kind::Import(import) = &item.kind
+                    && self.is_live(from, item)
+                    && let End::Module(source) = self.link(from, import).end
+                    && !sources.contains(&source)
+                {
+                    sources.push(source);
+                }
+            }
+        }
+        sources
+    }
+
+    pub(crate) fn is_inside(&self, module: ModuleId, package: ModuleId) -> bool {
+        let path = &self.modules[module].path;
+        self.modules[package]
+            .folders
+            .iter()
+            .any(|folder| path.strip_prefix(folder).is_some_and(|it| it.starts_with('/')))
     }
 
     /// Whether the item can run, given how its module was started.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use unstale_footprint::finder::{self, Found};
-use unstale_footprint::{Entry, Footprint, MODULE, SCHEME, Why, World, fold, known};
+use unstale_footprint::{Entry, Footprint, INIT, MODULE, SCHEME, Why, World, fold, known};
 use unstale_store::content;
 use unstale_store::record::{Code, CodeFile, Record};
 use unstale_syntax::Hash;
@@ -38,7 +38,7 @@ impl Judge<'_> {
                 .filter(|(path, file)| sources.raw(path) != Some(file.raw))
                 .map(|(path, _)| &**path)
                 .collect();
-            if edited.is_empty() || !reasons.is_empty() {
+            if edited.is_empty() && !gains_init(sources, code) || !reasons.is_empty() {
                 return reasons;
             }
             reasons = self.obstacles(sources, code, &edited);
@@ -231,7 +231,7 @@ fn shadowed<'r>(sources: &Sources, code: &'r Code, known: &mut Shadows<'r>) -> V
         };
         reasons.extend(known.entry((search, path, file.module.as_deref())).or_insert_with(check).clone());
     }
-    for name in &code.imports {
+    for name in code.imports.iter().filter(|name| !name.ends_with(INIT)) {
         let check = || {
             let found = match name.rsplit_once('/') {
                 Some((folder, inner)) => finder::find(sources, &[folder], Sym::of(inner)),
@@ -244,6 +244,11 @@ fn shadowed<'r>(sources: &Sources, code: &'r Code, known: &mut Shadows<'r>) -> V
         reasons.extend(known.entry((search, name, Some(""))).or_insert_with(check).clone());
     }
     reasons
+}
+
+/// Whether a bare folder that the run imported from has become a package, which may run code of its own.
+fn gains_init(sources: &Sources, code: &Code) -> bool {
+    code.imports.iter().any(|name| name.ends_with(INIT) && sources.raw(&format!("{name}.py")).is_some())
 }
 
 /// Importing an installed package may do anything, and so may ceasing to.

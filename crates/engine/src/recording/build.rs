@@ -242,7 +242,9 @@ impl Builder<'_> {
         for function in functions {
             let in_file = |name| (function.file.clone(), name);
             found.own.extend(function.qualified.split('.').map(Sym::of).map(in_file));
-            for code in self.bodies(loaded, function).iter().flat_map(|(item, it)| [item.header.get(), it.body.get()]) {
+            for code in
+                self.bodies(loaded, function).iter().flat_map(|(item, it)| item.evaluated().chain([it.body.get()]))
+            {
                 let globals = code
                     .mentions
                     .iter()

@@ -7,6 +7,15 @@ use crate::known;
 use crate::run::{Marks, Run};
 use crate::world::At;
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Order {
+    All,
+    /// A library's base class may collect marked methods, such as validators.
+    Decorated,
+    /// Only where an attribute takes a method's name.
+    Clashing,
+}
+
 impl Run<'_, '_> {
     pub fn use_class(&mut self, class: At) {
         self.classes.push(class);
@@ -54,12 +63,25 @@ impl Run<'_, '_> {
             return true;
         }
         // A library calls private hooks of classes that it decorated.
-        let header = self.world.item(class).header.get();
-        let decorators =
-            header.mentions.iter().filter(|it| matches!(it.usage, Use::Decorate | Use::Factory | Use::Metaclass));
-        let is_foreign =
-            |target: &Target| matches!(target, Target::Variable(_) | Target::Outside { standard: false, .. });
-        decorators.into_iter().any(|it| self.world.resolve(class.0, it).iter().any(|(target, _)| is_foreign(target)))
+        let decorators = self.world.item(class).decorators();
+        self.world.any_target(class.0, decorators, |target, _| target.is_foreign())
+    }
+
+    /// A metaclass is handed the class's names, in their order.
+    fn has_metaclass(&mut self, class: At) -> bool {
+        let named = self.world.item(class).header.get().mentions.iter().filter(|it| it.usage == Use::Metaclass);
+        self.world.any_target(class.0, named, |target, _| !target.is_standard())
+    }
+
+    /// The members whose order can show.
+    pub fn ordered_members(&mut self, class: At) -> Order {
+        let (lineage, others) = self.world.lineage(class);
+        let is_listed = lineage.iter().any(|&it| self.marks(it).contains(Marks::LISTED) || self.has_metaclass(it));
+        match () {
+            _ if is_listed || self.flags.contains(Flags::LISTS_CLASS) => Order::All,
+            _ if others.iter().any(Target::is_foreign) => Order::Decorated,
+            _ => Order::Clashing,
+        }
     }
 
     /// What reflection, or a library's base class, looks up on an instance may be found in any of its classes.
@@ -67,7 +89,9 @@ impl Run<'_, '_> {
         for class in self.classes.clone() {
             let (lineage, others) = self.world.lineage(class);
             if !others.iter().all(is_plain)
-                || lineage.iter().any(|&ancestor| self.marks(ancestor).contains(Marks::REFLECTED))
+                || lineage
+                    .iter()
+                    .any(|&ancestor| self.marks(ancestor).contains(Marks::REFLECTED) || self.has_metaclass(ancestor))
             {
                 lineage.iter().for_each(|&ancestor| _ = self.mark(ancestor, Marks::HOOKED));
             }
@@ -84,7 +108,7 @@ impl Run<'_, '_> {
                 if matches!(item.kind, Kind::Class(_)) && self.world.is_live(module, item) {
                     let (lineage, others) = self.world.lineage(At(module, at));
                     if !others.is_empty() || lineage[1..].iter().any(|&base| self.marks(base).contains(Marks::NAMED)) {
-                        self.name(At(module, at), None);
+                        self.name_with_its_binding(At(module, at));
                     }
                 }
             }
@@ -92,9 +116,12 @@ impl Run<'_, '_> {
     }
 }
 
-/// `_helper`, but not `__len__` or `_missing_`.
+/// `_helper`, but not `__len__`, `_missing_` or an abstract method.
 fn is_private(member: &Item) -> bool {
-    member.function().is_some() && member.name().starts_with('_') && !member.name().ends_with('_')
+    member.function().is_some()
+        && member.name().starts_with('_')
+        && !member.name().ends_with('_')
+        && !member.header.get().names(Sym::known("abstractmethod"))
 }
 
 fn is_plain(base: &Target) -> bool {

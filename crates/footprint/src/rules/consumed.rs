@@ -1,9 +1,8 @@
 //! Consumed: a function whose code was read, or that is called through a cache, with all that it reaches statically.
 
-use unstale_syntax::summary::{Kind, Sym, Use};
+use unstale_syntax::summary::{Kind, Sym};
 
-use crate::bindings::Target;
-use crate::known::CACHE;
+use crate::known::{CACHE, SOURCE};
 use crate::run::{Marks, Run};
 use crate::world::At;
 
@@ -11,11 +10,14 @@ impl<'s> Run<'_, 's> {
     /// A compiler reads every function that it decorates, so a read counts only once something names the function.
     pub fn function_named(&mut self, at: At) {
         let marks = self.marks(at);
-        if marks.intersects(Marks::WAS_INSPECTED | Marks::EFFECT) {
+        if marks.contains(Marks::WAS_INSPECTED) || marks.contains(Marks::EFFECT) && self.world.acts_on_signature(at) {
             self.signature(at);
         }
         if marks.contains(Marks::WAS_READ) {
             self.consume(at, self.readers[&at]);
+            if self.readers[&at] == SOURCE {
+                self.mark(at, Marks::TEXT);
+            }
         } else if self.has_lasting_cache(at) {
             self.consume(at, CACHE);
         }
@@ -24,20 +26,17 @@ impl<'s> Run<'_, 's> {
     /// A library's cache may outlive the process. The standard library's never does.
     fn has_lasting_cache(&mut self, at: At) -> bool {
         let item = self.world.item(at);
-        let mut decorators =
-            item.header.get().mentions.iter().filter(|it| matches!(it.usage, Use::Decorate | Use::Factory));
-        let is_foreign =
-            |target: &Target| matches!(target, Target::Variable(_) | Target::Outside { standard: false, .. });
+
         item.function().is_some_and(|function| function.cached)
             && item.parent.is_none()
-            && decorators.any(|it| self.world.resolve(at.0, it).iter().any(|(target, _)| is_foreign(target)))
+            && self.world.any_target(at.0, item.decorators(), |target, _| target.is_foreign())
     }
 
     pub fn signature(&mut self, at: At) {
         if let Some(function) = self.world.item(at).function()
             && self.mark(at, Marks::SIGNATURE)
         {
-            self.pending.push((at, function.annotations.get(), None));
+            self.pending.extend([&function.defaults, &function.annotations].map(|code| (at, code.get(), None)));
         }
     }
 
@@ -47,7 +46,7 @@ impl<'s> Run<'_, 's> {
         }
         self.readers.entry(at).or_insert(reader);
         let item = self.world.item(at);
-        self.pending.push((at, item.header.get(), Some(reader)));
+        self.pending.extend(item.evaluated().map(|code| (at, code, Some(reader))));
         match &item.kind {
             Kind::Function(function) => {
                 self.mark(at, Marks::WHOLE);

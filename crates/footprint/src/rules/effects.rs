@@ -9,7 +9,7 @@ impl Run<'_, '_> {
             self.effects.push(at);
             self.mark(at, Marks::EFFECT);
             // A definition may have been put in a registry, and can then be used with no mention.
-            self.name(at, None);
+            self.name_with_its_binding(at);
         }
     }
 }

@@ -28,7 +28,7 @@ impl Run<'_, '_> {
     pub fn executed(&mut self, module: ModuleId) {
         let Some(file) = self.observed.get(&module).copied() else { return };
         if file.fetched {
-            self.reflect_module(module);
+            self.reflect_module(module, true);
         }
         self.state(module).whole = file.whole;
         for (at, item) in self.world.summary(module).numbered() {
@@ -39,7 +39,7 @@ impl Run<'_, '_> {
             }
             if let Kind::Function(function) = &item.kind {
                 self.mark(at, if ran { Marks::RAN } else { Marks::WHOLE });
-                self.pending.push((at, function.body.get(), None));
+                self.pending.extend([&function.body, &function.defaults].map(|code| (at, code.get(), None)));
             }
             self.name_with_its_binding(at);
         }

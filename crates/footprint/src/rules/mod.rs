@@ -9,6 +9,8 @@ mod executed;
 mod reflected;
 mod resolved;
 
+pub(crate) use classes::Order;
+
 use crate::run::Run;
 
 impl Run<'_, '_> {

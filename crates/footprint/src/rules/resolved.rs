@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use unstale_syntax::summary::{Code, Import, Kind, Mention, Root, Sym, Use};
+use unstale_syntax::summary::{Code, Flags, Import, Kind, Mention, Root, Sym, Use};
 
 use crate::Why;
 use crate::bindings::{Binding, Target};
@@ -49,7 +49,9 @@ impl<'s> Run<'_, 's> {
         while let Some(parent) = outermost.parent {
             outermost = self.world.item(At(at.0, parent));
         }
-        outermost.binds.iter().for_each(|&name| _ = self.demand(at.0, name, None));
+        if outermost.is_definition() {
+            self.demand(at.0, outermost.binds[0], None);
+        }
     }
 
     pub fn demand(&mut self, module: ModuleId, name: Sym, reader: Option<&'s str>) -> Rc<Binding<'s>> {
@@ -62,6 +64,15 @@ impl<'s> Run<'_, 's> {
                 self.extra(module, label, binding.hash, Why::Mentioned);
             }
             binding.import.into_iter().for_each(|import| _ = self.mark(At(module, import), Marks::ROUTE));
+        }
+        // Loading a submodule binds its name in the package, over whatever had it.
+        if let Some(label) = binding.label
+            && let Some(submodule) = self.world.submodule(module, name)
+            && self.is_loaded(submodule)
+            && !binding.targets.contains(&Target::Module(submodule))
+            && !self.demanded.contains(&(module, name, reader.is_none()))
+        {
+            self.extra(module, label, self.world.modules[submodule].path_hash, Why::Mentioned);
         }
         self.take(&binding, reader);
         binding
@@ -96,6 +107,21 @@ impl<'s> Run<'_, 's> {
         let unobserved = reader.is_some() || self.state(owner.0).whole;
         code.imports.iter().for_each(|import| self.import_in_function(owner.0, import, unobserved));
         code.mentions.iter().for_each(|mention| self.mention(owner, code, mention, reader));
+        self.calls_that_may_not_start(owner.0, code);
+    }
+
+    /// Whether such a call raises turns on the signature of a function that need never have started.
+    fn calls_that_may_not_start(&mut self, module: ModuleId, code: &Code) {
+        let caught = code.flags.contains(Flags::CATCHES_MISFIT);
+        for call in code.mentions.iter().filter(|it| caught && it.usage == Use::Call) {
+            for (target, path) in self.world.resolve(module, call) {
+                if let (Target::Definition(at), []) = (target, path)
+                    && self.is_loaded(at.0)
+                {
+                    self.signature(at);
+                }
+            }
+        }
     }
 
     /// Such an import may not have run; where starts were observed, what it loaded was too.
@@ -151,7 +177,7 @@ impl<'s> Run<'_, 's> {
         match (target, path) {
             (Target::Module(module), _) if !self.is_loaded(module) => {}
             (Target::Module(_), []) if usage == Use::Test => {}
-            (Target::Module(module), []) => self.reflect_module(module),
+            (Target::Module(module), []) => self.reflect_module(module, usage != Use::Lookup),
             (Target::Module(module), [DOC, ..]) => self.state(module).doc = true,
             (Target::Module(module), [name, rest @ ..]) => {
                 let binding = self.demand(module, *name, reader);
@@ -166,36 +192,52 @@ impl<'s> Run<'_, 's> {
                     .for_each(|target| self.reach(target, rest, usage, reader));
             }
             (Target::Outside { .. }, _) => {}
-            _ => self.reflection_on(target, path, usage),
-        }
-    }
-
-    /// A string or an input holds a word that the module binds.
-    fn word(&mut self, module: ModuleId, word: Sym) {
-        for &target in &self.demand(module, word, None).targets {
-            if let Target::Module(found) = target
-                && self.is_loaded(found)
-            {
-                self.state(found).open = true;
+            (Target::Definition(at), []) if usage == Use::Call => {
+                if self.world.item(at).function().is_some_and(|function| function.deferred) {
+                    self.signature(at);
+                }
             }
+            _ => self.reflection_on(target, path, usage),
         }
     }
 
     pub fn words_name_globals(&mut self) {
         for module in self.order.clone() {
             let (summary, open) = (self.world.summary(module), self.state(module).open);
+            let by_attribute = open || self.flags.contains(Flags::ANY_MODULE);
             for &(name, at) in summary.names() {
-                if !(self.words.contains(&name) || open && self.attributes.contains(&name)) {
-                    continue;
-                }
-                // No string in one file is about what another imports from a library.
-                let from_outside = match &summary.item(at).kind {
-                    Kind::Import(import) => matches!(self.world.link(module, import).end, End::Outside { .. }),
-                    _ => false,
-                };
-                if open || !from_outside || self.seen.words.iter().any(|word| Sym::of(word) == name) {
+                let heard = self.words.contains(&name) || by_attribute && self.attributes.contains(&name);
+                if heard
+                    && (open
+                        || !matches!(summary.item(at).kind, Kind::Import(_))
+                        || self.may_name_import(At(module, at)))
+                {
                     self.word(module, name);
                 }
+            }
+            for source in if open { self.world.star_sources(module) } else { Vec::new() } {
+                self.state(source).open = true;
+            }
+        }
+    }
+
+    /// A word in one file is seldom about what another imports: it takes an input, or that module's name beside it.
+    fn may_name_import(&mut self, at: At) -> bool {
+        let item = self.world.item(at);
+        let Kind::Import(import) = &item.kind else { return false };
+        let is_first_party = matches!(self.world.link(at.0, import).end, End::Module(_));
+        let is_addressed = self.flags.contains(Flags::ANY_MODULE) && self.world.modules[at.0].main
+            || self.words.contains(&self.world.last_name(at.0));
+        is_first_party && is_addressed || self.seen.words.contains(&&*item.label)
+    }
+
+    /// A string or an input holds a word that the module binds.
+    pub fn word(&mut self, module: ModuleId, word: Sym) {
+        for &target in &self.demand(module, word, None).targets {
+            if let Target::Module(found) = target
+                && self.is_loaded(found)
+            {
+                self.state(found).open = true;
             }
         }
     }

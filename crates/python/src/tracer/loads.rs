@@ -158,6 +158,10 @@ pub fn main_file(py: Python) -> PyResult<Option<PathBuf>> {
 /// `importlib.import_module` has been called, in this frame.
 pub fn fetching(frame: &Frame) -> PyResult<()> {
     let Ok(mut name) = frame.local("name")?.extract::<String>() else { return Ok(()) };
+    // That only wants the package's folder.
+    if frame.back().is_some_and(|caller| caller.place().is_any(&["importlib.resources"])) {
+        return Ok(());
+    }
     let dots = name.len() - name.trim_start_matches('.').len();
     if dots > 0 {
         let package: String = frame.local("package")?.extract().unwrap_or_default();

@@ -1,6 +1,7 @@
 //! Why a function's code object is being read: to compile or ship it, or only to look at its signature.
 
 use pyo3::prelude::*;
+use unstale_engine::footprint::known::SOURCE;
 use unstale_engine::recording::trace::{Event, How};
 
 use super::frames::{self, Frame, Place, names_any, place_of_code};
@@ -14,7 +15,7 @@ pub fn attribute_read(owner: &Bound<PyAny>, name: &str) -> PyResult<()> {
     let py = owner.py();
     let Ok(code) = owner.getattr(pyo3::intern!(py, "__code__")) else { return Ok(()) };
     let Ok(Place::FirstParty(file)) = place_of_code(&code) else { return Ok(()) };
-    let Some(how) = (if name == "__code__" { purpose(py)? } else { Some(How::Inspected) }) else { return Ok(()) };
+    let Some(how) = (if name == "__code__" { purpose(py)? } else { defaults_read(py)? }) else { return Ok(()) };
     let function = frames::function(file, &code)?;
     // A compiler keeps what it has read, so that holds for later runs too.
     let lasting = matches!(how, How::Read(_)) || monitor::is_importing(py);
@@ -26,10 +27,21 @@ pub fn attribute_read(owner: &Bound<PyAny>, name: &str) -> PyResult<()> {
     Ok(())
 }
 
+/// A wrapper that copies the defaults calls the function to use them, and `inspect` looks through it.
+fn defaults_read(py: Python) -> PyResult<Option<How>> {
+    let own = Frame::current(py).filter(|frame| matches!(frame.place(), Place::FirstParty(_)));
+    let wraps = |frame: Frame| names_any(&frame.code(), |name| name == "__wrapped__");
+    Ok((!own.map_or(Ok(false), wraps)?).then_some(How::Inspected))
+}
+
 fn purpose(py: Python) -> PyResult<Option<How>> {
     let (who, through) = frames::caller(py);
     let reader = || How::Read(who.package().unwrap_or("the project's own code").into());
-    if through.iter().any(|(place, frame)| place.is_any(&["dis"]) || frame.name() == "findsource") {
+    let as_text = through.iter().any(|(_, frame)| frame.name() == "findsource");
+    if as_text && who.package().is_none() {
+        return Ok(Some(How::Read(SOURCE.into())));
+    }
+    if as_text || through.iter().any(|(place, _)| place.is_any(&["dis"])) {
         return Ok(Some(reader()));
     }
     let Some(frame) = Frame::current(py).filter(|_| through.is_empty()) else {
@@ -46,7 +58,9 @@ fn purpose(py: Python) -> PyResult<Option<How>> {
         return Ok(None);
     }
     let is_outside = |name: &str| OUTSIDE.split_whitespace().any(|it| it == name);
-    let glances = names_any(&frame.code(), is_outside)?
-        && !names_any(&frame.code(), |name| name.starts_with("co_") && !is_outside(name))?;
+    // A copy made with `FunctionType` starts like the original.
+    let glances =
+        names_any(&frame.code(), |name| is_outside(name) || name == "FunctionType" && who.package().is_none())?
+            && !names_any(&frame.code(), |name| name.starts_with("co_") && !is_outside(name))?;
     Ok(Some(if glances { How::Inspected } else { reader() }))
 }

@@ -33,6 +33,8 @@ pub struct Code {
     pub attributes: Vec<Sym>,
     /// The words in its strings.
     pub words: Vec<Sym>,
+    /// Private attributes in which it puts a docstring aside. That docstring is read only if they are.
+    pub kept_docs: Vec<Sym>,
     /// Imports inside functions.
     pub imports: Vec<Import>,
     pub flags: Flags,
@@ -72,8 +74,38 @@ pub enum Use {
     Factory,
     Base,
     Metaclass,
-    /// Listed, or read by a computed name.
-    Reflect,
+    /// Read by a computed name.
+    Lookup,
+    /// Its names are listed, so their order shows too.
+    List,
+}
+
+impl Use {
+    pub fn reflects(self) -> bool {
+        matches!(self, Self::Lookup | Self::List)
+    }
+
+    pub fn decorates(self) -> bool {
+        matches!(self, Self::Decorate | Self::Factory)
+    }
+
+    /// Whether it runs code of the thing that is named.
+    pub fn calls(self) -> bool {
+        !self.reflects() && !matches!(self, Self::Read | Self::Test)
+    }
+}
+
+impl Code {
+    /// Whether it has the name, bare or after a dot.
+    pub fn names(&self, name: Sym) -> bool {
+        self.attributes.binary_search(&name).is_ok() || self.mentions.iter().any(|it| it.root == Root::Global(name))
+    }
+}
+
+impl Mention {
+    pub fn last_name(&self) -> Option<Sym> {
+        self.path.last().copied().or(if let Root::Global(name) = self.root { Some(name) } else { None })
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,6 +142,10 @@ bitflags! {
         const RETURNS_MODULE = 1 << 9;
         /// It may leave something behind for a later call to find.
         const KEEPS_STATE = 1 << 10;
+        /// It reads the annotations of a function that it does not name.
+        const ANY_ANNOTATIONS = 1 << 11;
+        /// It may catch the error of a call whose arguments do not fit.
+        const CATCHES_MISFIT = 1 << 12;
     }
 
     /// What code does that its mentions do not tell.

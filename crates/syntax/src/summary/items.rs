@@ -4,11 +4,11 @@ use ruff_python_ast::statement_visitor::{StatementVisitor, walk_stmt};
 use ruff_python_ast::visitor::Visitor;
 use ruff_python_ast::{CmpOp, ExceptHandler, Expr, Stmt, StmtClassDef, StmtFunctionDef, StmtIf, StmtTry};
 use ruff_python_stdlib::builtins::{is_python_builtin, python_magic_globals};
-use ruff_text_size::{Ranged, TextSize};
+use ruff_text_size::{Ranged, TextRange, TextSize};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::locals::{Local, Locals, imports, last_name, literal};
-use super::mentions::Reader;
+use super::reader::Reader;
 use super::{Class, Flags, Function, Item, Kind, Summary, Sym};
 use crate::{Encoder, Hash, Lines, units};
 
@@ -22,6 +22,7 @@ struct Place {
     /// Of the branches that lead here.
     branch: Option<Hash>,
     main_only: bool,
+    caught: bool,
 }
 
 struct Builder<'a, 'm> {
@@ -91,14 +92,7 @@ impl<'a> Builder<'a, '_> {
     ) -> (Item, Vec<&'a str>) {
         let mut reader = self.reader(place);
         read(&mut reader);
-        let provided = |name: &str| {
-            let in_class = place.parent.is_some() && self.class_names.contains(&Sym::of(name));
-            in_class
-                || self.bound.contains(&Sym::of(name))
-                || is_python_builtin(name, NEWEST_PYTHON, true)
-                || python_magic_globals(NEWEST_PYTHON).any(|magic| magic == name)
-        };
-        let unbound = reader.read_now.iter().filter(|name| !provided(name)).map(|name| Sym::of(name)).collect();
+        let unbound = self.unbound(&reader, place).map(Sym::of).collect();
         let amended = std::mem::take(&mut reader.amended);
         let own = encoded.finish();
         let item = Item {
@@ -108,12 +102,23 @@ impl<'a> Builder<'a, '_> {
             parent: place.parent,
             guard: place.guard,
             main_only: place.main_only,
+            caught: place.caught,
             hash: place.branch.map_or(own, |branch| Hash::chain([branch, own])),
             line: self.lines.line(at),
             header: reader.finish().into(),
             unbound,
         };
         (item, amended)
+    }
+
+    fn unbound(&self, reader: &Reader<'a, '_>, place: Place) -> impl Iterator<Item = &'a str> {
+        let provided = move |name: &str| {
+            place.parent.is_some() && self.class_names.contains(&Sym::of(name))
+                || self.bound.contains(&Sym::of(name))
+                || is_python_builtin(name, NEWEST_PYTHON, true)
+                || python_magic_globals(NEWEST_PYTHON).any(|magic| magic == name)
+        };
+        reader.read_now.iter().copied().filter(move |name| !provided(name))
     }
 
     fn push(&mut self, mut item: Item, names: impl IntoIterator<Item = &'a str>) -> u32 {
@@ -136,34 +141,48 @@ impl<'a> Builder<'a, '_> {
     fn function(&mut self, function: &'a StmtFunctionDef, place: Place) {
         let label = self.qualified(&function.name, place);
         let body = self.reader(place).body(function);
-        let mut annotations = self.reader(place);
+        let (mut defaults, mut annotations) = (self.reader(place), self.reader(place));
+        defaults.defaults(&function.parameters);
         annotations.annotations(function);
-        let mut signature = self.encoder();
+        let mut unbound: Vec<&str> = self.unbound(&defaults, place).collect();
+        if !self.summary.lazy_annotations && function.type_params.is_none() {
+            // From Python 3.14 an annotation may name what comes later.
+            unbound.extend(self.unbound(&annotations, place).filter(|name| !self.module.names.contains_key(name)));
+        }
+        let mut names = std::mem::take(&mut defaults.amended);
+        let (mut header, mut signature) = (self.encoder(), self.encoder());
         signature.parameters(&function.parameters);
         function.returns.iter().for_each(|returns| _ = signature.expr(returns));
-
-        let mut header = self.encoder();
-        header.text(&function.name).decorators(&function.decorator_list);
-        // Calling a generator or coroutine function binds its arguments, and starts no frame.
-        if function.is_async || body.flags.contains(Flags::YIELDS) {
-            header.tag(function.is_async.into()).parameters(&function.parameters);
-        }
-        let speaks_of_caching = |expr: &Expr| {
-            let name =
-                last_name(expr.as_call_expr().map_or(expr, |call| &call.func)).unwrap_or_default().to_lowercase();
-            name.contains("cach") || name.contains("memo")
-        };
+        let yields = body.flags.contains(Flags::YIELDS);
+        header
+            .text(&function.name)
+            .decorators(&function.decorator_list)
+            .tag(function.is_async.into())
+            .tag(yields.into());
         let kind = Kind::Function(Function {
             unit: self.units[&label],
             signature: signature.finish(),
             doc: doc(&function.body),
+            text: self.text_hash(function.range()),
             body: body.into(),
+            defaults: defaults.finish().into(),
             annotations: annotations.finish().into(),
             last_line: self.lines.line(function.end()),
+            deferred: yields || function.is_async,
             cached: function.decorator_list.iter().any(|decorator| speaks_of_caching(&decorator.expression)),
         });
-        let (item, amended) = self.draft(place, function.start(), header, |reader| reader.function_header(function));
-        self.push(Item { label, kind, ..item }, [function.name.as_str()].into_iter().chain(amended));
+        let (mut item, amended) =
+            self.draft(place, function.start(), header, |reader| reader.decorators(&function.decorator_list));
+        item.unbound.extend(unbound.into_iter().map(Sym::of));
+        names.extend(amended);
+        self.push(Item { label, kind, ..item }, [function.name.as_str()].into_iter().chain(names));
+    }
+
+    /// It takes in a comment that ends the last line.
+    fn text_hash(&self, range: TextRange) -> Hash {
+        let rest = &self.source[range.end().to_usize()..];
+        let end = range.end().to_usize() + rest.find('\n').unwrap_or(rest.len());
+        Hash(xxhash_rust::xxh3::xxh3_64(&self.source.as_bytes()[range.start().to_usize()..end]))
     }
 
     fn class(&mut self, class: &'a StmtClassDef, place: Place) {
@@ -174,7 +193,7 @@ impl<'a> Builder<'a, '_> {
         let kind = Kind::Class(Class { unit: self.units[&label], doc: doc(&class.body), end: 0 });
         let at = self.push(Item { label, kind, ..item }, [class.name.as_str()]);
         let outer = std::mem::take(&mut self.class_names);
-        self.block(&class.body, Place { parent: Some(at), main_only: place.main_only, ..Place::default() });
+        self.block(&class.body, Place { parent: Some(at), guard: None, branch: None, ..place });
         self.class_names = outer;
         let end = self.summary.items.len() as u32;
         if let Kind::Class(class) = &mut self.summary.items[at as usize].kind {
@@ -307,9 +326,16 @@ impl<'a> Builder<'a, '_> {
         let bodies =
             [&it.body].into_iter().chain(handlers().map(|handler| &handler.body)).chain([&it.orelse, &it.finalbody]);
         for (number, body) in (0..).zip(bodies) {
-            self.block(body, self.under(guard, number, place));
+            let caught = place.caught || number == 0;
+            self.block(body, Place { caught, ..self.under(guard, number, place) });
         }
     }
+}
+
+fn speaks_of_caching(decorator: &Expr) -> bool {
+    let callee = decorator.as_call_expr().map_or(decorator, |call| &call.func);
+    let name = last_name(callee).unwrap_or_default().to_lowercase();
+    name.contains("cach") || name.contains("memo")
 }
 
 fn is_main_test(test: &Expr) -> bool {

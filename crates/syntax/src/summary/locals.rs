@@ -12,6 +12,8 @@ pub enum Local {
     First,
     /// Only ever an object made on the spot, so changing it changes nothing else.
     Fresh,
+    /// An iterator, which reading uses up.
+    OneShot,
     /// Only ever a function or class defined here.
     Defined,
     Global,
@@ -65,6 +67,7 @@ impl<'a> Locals<'a> {
     fn assign(&mut self, target: &'a Expr, value: &'a Expr) {
         match target {
             Expr::Name(name) if is_fresh(value) => self.bind(&name.id, Local::Fresh),
+            Expr::Name(name) if is_one_shot(value) => self.bind(&name.id, Local::OneShot),
             _ => self.visit_expr(target),
         }
         self.in_doc = is_doc(target);
@@ -73,9 +76,10 @@ impl<'a> Locals<'a> {
     }
 }
 
+/// Whether it is where a docstring or annotations are kept, so that assigning to it only copies them.
 pub fn is_doc(target: &Expr) -> bool {
     match target {
-        Expr::Attribute(attribute) => attribute.attr.as_str() == "__doc__",
+        Expr::Attribute(attribute) => matches!(attribute.attr.as_str(), "__doc__" | "__annotations__"),
         Expr::Subscript(subscript) => literal(&subscript.slice) == Some("__doc__"),
         Expr::Name(name) => name.id == "__doc__",
         _ => false,
@@ -116,6 +120,13 @@ fn is_fresh(value: &Expr) -> bool {
         Expr::List(_) | Expr::Dict(_) | Expr::Set(_) | Expr::Tuple(_) | Expr::FString(_) => true,
         _ => value.is_literal_expr() || matches!(value, Expr::ListComp(_) | Expr::DictComp(_) | Expr::SetComp(_)),
     }
+}
+
+fn is_one_shot(value: &Expr) -> bool {
+    const MAKERS: &str = "chain combinations count cycle enumerate filter finditer from_iterable islice iter map open \
+        permutations product repeat reversed zip";
+    let maker = value.as_call_expr().and_then(|call| last_name(&call.func));
+    value.is_generator_expr() || maker.is_some_and(|name| MAKERS.split_whitespace().any(|it| it == name))
 }
 
 /// Each name that an import statement binds.

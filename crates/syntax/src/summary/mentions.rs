@@ -1,83 +1,39 @@
-//! Reads one function or statement into [`Code`].
+//! Walks statements and expressions, and notes how each name in them is used.
 
 use ruff_python_ast::visitor::{Visitor, walk_expr, walk_stmt};
 use ruff_python_ast::{
-    BytesLiteral, Comprehension, Decorator, Expr, ExprCall, ExprContext, InterpolatedStringElement, Parameters, Stmt,
-    StmtClassDef, StmtFunctionDef, StringLiteral,
+    BytesLiteral, Comprehension, Decorator, ExceptHandler, Expr, ExprCall, ExprContext, InterpolatedStringElement,
+    Parameters, Stmt, StmtClassDef, StmtFunctionDef, StringLiteral,
 };
-use smallvec::SmallVec;
 
-use super::locals::{Local, Locals, is_doc, last_name, root_name};
-use super::{Acts, Code, Flags, Mention, Root, Sym, Use, is_reading_method, words};
+use super::changes::AMENDING;
+use super::locals::{Local, Locals, is_doc, last_name};
+use super::reader::{Reader, Scope};
+use super::{Acts, Flags, Sym, Use, is_reading_method, words};
 
-/// Methods that change only the list, dict or set that they are called on.
-const AMENDING: [&str; 10] =
-    ["add", "append", "discard", "extend", "insert", "pop", "remove", "setdefault", "sort", "update"];
-
-struct Scope<'a> {
-    locals: Locals<'a>,
-    depth: u8,
-    /// Where its imports start in the code's list.
-    first_import: u32,
+/// The argument that a builtin calls in its turn.
+fn callback(call: &ExprCall) -> Option<&Expr> {
+    match last_name(&call.func)? {
+        "map" | "filter" | "reduce" if !call.func.is_attribute_expr() => call.arguments.args.first(),
+        "sorted" | "sort" | "min" | "max" => call.arguments.find_keyword("key").map(|key| &key.value),
+        _ => None,
+    }
 }
 
-pub struct Reader<'a, 'm> {
-    module: &'m Locals<'a>,
-    scopes: Vec<Scope<'a>>,
-    pub(super) code: Code,
-    pub(super) depth: u8,
-    /// The names bound so far in the class body that holds the code.
-    in_class: Option<&'m [Sym]>,
-    /// It is a function's body, not a statement or a header.
-    is_body: bool,
-    /// Strings here are messages, and name nothing.
-    in_message: bool,
-    /// A docstring read here is only copied, tested or shown as help.
-    pub(super) doc_is_idle: bool,
-    returns_other: bool,
-    /// For a statement: the module's containers and definitions that it changes in place.
-    pub amended: Vec<&'a str>,
-    /// For a statement: the global names that it reads at once.
-    pub read_now: Vec<&'a str>,
+fn catches_misfit(caught: Option<&Expr>) -> bool {
+    match caught {
+        Some(Expr::Tuple(several)) => several.iter().any(|one| catches_misfit(Some(one))),
+        _ => caught.is_none_or(|one| matches!(last_name(one), Some("TypeError" | "Exception" | "BaseException"))),
+    }
 }
 
-impl<'a, 'm> Reader<'a, 'm> {
-    pub fn new(module: &'m Locals<'a>, in_class: Option<&'m [Sym]>) -> Self {
-        Self {
-            module,
-            scopes: Vec::new(),
-            code: Code::default(),
-            depth: 0,
-            in_class,
-            is_body: false,
-            in_message: false,
-            doc_is_idle: false,
-            returns_other: false,
-            amended: Vec::new(),
-            read_now: Vec::new(),
-        }
+impl<'a> Reader<'a, '_> {
+    pub fn decorators(&mut self, decorators: &'a [Decorator]) {
+        decorators.iter().for_each(|decorator| self.visit_decorator(decorator));
     }
 
-    pub fn body(mut self, function: &'a StmtFunctionDef) -> Code {
-        self.is_body = true;
-        self.scoped(Locals::of(Some(&function.parameters), &function.body), |reader| reader.visit_body(&function.body));
-        self.code.flags.set(Flags::RETURNS_NESTED, !self.returns_other);
-        self.finish()
-    }
-
-    pub fn finish(mut self) -> Code {
-        for names in [&mut self.code.attributes, &mut self.code.words] {
-            names.sort_unstable();
-            names.dedup();
-        }
-        self.code.mentions.sort_unstable();
-        self.code.mentions.dedup();
-        self.code
-    }
-
-    pub fn function_header(&mut self, function: &'a StmtFunctionDef) {
-        function.decorator_list.iter().for_each(|decorator| self.visit_decorator(decorator));
-        self.defaults(&function.parameters);
+    pub fn defaults(&mut self, parameters: &'a Parameters) {
+        parameters.iter().filter_map(|parameter| parameter.default()).for_each(|default| self.visit_expr(default));
     }
 
     pub fn annotations(&mut self, function: &'a StmtFunctionDef) {
@@ -86,7 +42,7 @@ impl<'a, 'm> Reader<'a, 'm> {
     }
 
     pub fn class_header(&mut self, class: &'a StmtClassDef) {
-        class.decorator_list.iter().for_each(|decorator| self.visit_decorator(decorator));
+        self.decorators(&class.decorator_list);
         for mut base in class.bases() {
             while let Expr::Subscript(generic) = base {
                 self.visit_expr(&generic.slice);
@@ -102,35 +58,6 @@ impl<'a, 'm> Reader<'a, 'm> {
         }
     }
 
-    pub(super) fn act(&mut self, acts: Acts) {
-        if let Some(known) = self.code.acts.get_mut(usize::from(self.depth)) {
-            *known |= acts;
-        }
-    }
-
-    pub(super) fn in_function(&self) -> bool {
-        self.depth > 0 || self.is_body
-    }
-
-    fn defaults(&mut self, parameters: &'a Parameters) {
-        parameters.iter().filter_map(|parameter| parameter.default()).for_each(|default| self.visit_expr(default));
-    }
-
-    fn scoped(&mut self, locals: Locals<'a>, read: impl FnOnce(&mut Self)) {
-        let first_import = self.code.imports.len() as u32;
-        self.code.imports.extend(locals.imports.iter().map(|(_, import)| import.clone()));
-        self.scopes.push(Scope { locals, depth: self.depth, first_import });
-        read(self);
-        self.scopes.pop();
-    }
-
-    fn nested(&mut self, locals: Locals<'a>, read: impl FnOnce(&mut Self)) {
-        let outer = self.depth;
-        self.depth = outer.saturating_add(1);
-        self.scoped(locals, read);
-        self.depth = outer;
-    }
-
     fn comprehension(&mut self, generators: &'a [Comprehension], parts: [Option<&'a Expr>; 2]) {
         // The first iterable is evaluated outside the comprehension's scope.
         generators.iter().take(1).for_each(|first| self.visit_expr(&first.iter));
@@ -140,101 +67,6 @@ impl<'a, 'm> Reader<'a, 'm> {
         let tests = generators.iter().flat_map(|generator| &generator.ifs);
         later.chain(tests).chain(parts.into_iter().flatten()).for_each(|expr| self.visit_expr(expr));
         self.scopes.pop();
-    }
-
-    /// The scope that binds `name`, and how. `None` for a global.
-    fn lookup(&self, name: &str) -> Option<(usize, Local)> {
-        let mut found =
-            self.scopes.iter().enumerate().rev().filter_map(|(at, scope)| Some((at, *scope.locals.names.get(name)?)));
-        found.find(|(_, kind)| *kind != Local::Nonlocal).filter(|(_, kind)| *kind != Local::Global)
-    }
-
-    /// How the function being read binds `expr`, if it is a name of its own.
-    pub(super) fn local(&self, expr: &Expr) -> Option<Local> {
-        let (at, kind) = self.lookup(&expr.as_name_expr()?.id)?;
-        (self.scopes[at].depth == self.depth).then_some(kind)
-    }
-
-    pub(super) fn is_builtin(&self, expr: &Expr, names: &[&str]) -> bool {
-        expr.as_name_expr().is_some_and(|name| names.contains(&&*name.id) && self.lookup(&name.id).is_none())
-    }
-
-    fn roots(&mut self, expr: &'a Expr) -> SmallVec<[Root; 2]> {
-        let own = |reader: &Self, expr: &Expr| {
-            let first = expr.as_name_expr().and_then(|name| reader.lookup(&name.id)) == Some((0, Local::First));
-            first && reader.in_class.is_some() && reader.is_body
-        };
-        match expr {
-            _ if own(self, expr) => [Root::Own].into_iter().collect(),
-            Expr::Name(name) => match self.lookup(&name.id) {
-                Some((at, _)) => {
-                    let scope = &self.scopes[at];
-                    let imports = (0..).zip(&scope.locals.imports).filter(|(_, (bound, _))| *bound == name.id);
-                    imports.map(|(at, _)| Root::Imported(scope.first_import + at)).collect()
-                }
-                None => {
-                    if self.depth == 0 && !self.is_body {
-                        self.read_now.push(&name.id);
-                    }
-                    [Root::Global(Sym::of(&name.id))].into_iter().collect()
-                }
-            },
-            Expr::Call(call) if self.is_builtin(&call.func, &["super"]) && self.in_class.is_some() => {
-                [Root::Super].into_iter().collect()
-            }
-            Expr::Call(call)
-                if self.is_builtin(&call.func, &["type"])
-                    && matches!(&*call.arguments.args, [only] if own(self, only)) =>
-            {
-                [Root::Own].into_iter().collect()
-            }
-            _ => {
-                self.visit_expr(expr);
-                SmallVec::new()
-            }
-        }
-    }
-
-    /// Notes `expr`, followed by `attribute`. Whether it is a dotted name that can be resolved.
-    pub(super) fn used(&mut self, expr: &'a Expr, attribute: Option<&str>, usage: Use) -> bool {
-        let mut names: SmallVec<[&str; 4]> = attribute.into_iter().collect();
-        let mut base = expr;
-        while let Expr::Attribute(inner) = base {
-            names.push(&inner.attr);
-            base = &inner.value;
-        }
-        names.reverse();
-        self.code.attributes.extend(names.iter().map(|name| Sym::of(name)));
-        if self.doc_is_idle && is_doc(base) && base.is_name_expr() {
-            return true;
-        }
-        let roots = self.roots(base);
-        let (kept, usage) = self.special_attributes(base, &names, !roots.is_empty(), usage);
-        let path: SmallVec<[Sym; 4]> = names[..kept].iter().map(|name| Sym::of(name)).collect();
-        self.code.mentions.extend(roots.iter().map(|&root| Mention {
-            root,
-            path: path.clone(),
-            usage,
-            depth: self.depth,
-        }));
-        !roots.is_empty()
-    }
-
-    fn used_or_effect(&mut self, expr: &'a Expr, usage: Use) {
-        let shadowed = |names: &[Sym]| expr.as_name_expr().is_some_and(|name| names.contains(&Sym::of(&name.id)));
-        if !self.used(expr, None, usage) || !self.is_body && self.in_class.is_some_and(shadowed) {
-            self.unnamed_call(expr);
-        }
-    }
-
-    fn unnamed_call(&mut self, callee: &'a Expr) {
-        match callee {
-            Expr::Attribute(it) if is_reading_method(Sym::of(&it.attr)) => {}
-            Expr::Attribute(it)
-                if self.local(&it.value) == Some(Local::Fresh) && AMENDING.contains(&it.attr.as_str()) => {}
-            _ if self.local(callee) == Some(Local::Defined) && self.depth == 0 => self.act(Acts::CALLS_NESTED),
-            _ => self.act(Acts::EFFECT),
-        }
     }
 
     fn call(&mut self, call: &'a ExprCall, usage: Use) {
@@ -258,57 +90,27 @@ impl<'a, 'm> Reader<'a, 'm> {
         let tests = self.is_builtin(&call.func, &["isinstance", "issubclass", "callable", "id"]);
         let shows_help = last_name(&call.func).is_some_and(super::reflection::shows_help);
         self.with_idle_doc(shows_help, |reader| {
-            for argument in &call.arguments.args {
-                if tests { reader.tested(argument) } else { reader.visit_expr(argument) }
+            let values = call.arguments.keywords.iter().map(|keyword| &keyword.value);
+            for argument in call.arguments.args.iter().chain(values) {
+                match callback(call) {
+                    Some(callback) if std::ptr::eq(callback, argument) => reader.called_back(argument),
+                    _ if tests => reader.tested(argument),
+                    _ => reader.visit_expr(argument),
+                }
             }
-            call.arguments.keywords.iter().for_each(|keyword| reader.visit_expr(&keyword.value));
         });
     }
 
-    pub(super) fn with_idle_doc(&mut self, idle: bool, read: impl FnOnce(&mut Self)) {
-        let outer = self.doc_is_idle;
-        self.doc_is_idle |= idle;
-        read(self);
-        self.doc_is_idle = outer;
-    }
-
-    /// At module level, changing a container or definition of this file is one more binding of its name.
-    fn amend(&mut self, owner: &'a Expr, kinds: &[Local]) -> bool {
-        let Expr::Name(name) = owner else { return false };
-        let at_top = self.depth == 0 && !self.is_body && self.in_class.is_none() && self.lookup(&name.id).is_none();
-        let own = at_top && self.module.names.get(&*name.id).is_some_and(|kind| kinds.contains(kind));
-        if own {
-            self.amended.push(&name.id);
-            self.used(owner, None, Use::Read);
+    fn called_back(&mut self, callback: &'a Expr) {
+        match callback {
+            Expr::Name(_) | Expr::Attribute(_) => self.used_or_effect(callback, Use::Call),
+            Expr::Call(factory) => self.call(factory, Use::Factory),
+            Expr::Lambda(it) => {
+                it.parameters.iter().for_each(|parameters| self.defaults(parameters));
+                self.scoped(Locals::of(it.parameters.as_deref(), &[]), |reader| reader.visit_expr(&it.body));
+            }
+            _ => self.visit_expr(callback),
         }
-        own
-    }
-
-    fn is_imported(&self, expr: &Expr) -> bool {
-        root_name(expr).is_some_and(|root| self.module.imports.iter().any(|(name, _)| *name == root))
-    }
-
-    /// `owner` may be changed. That lasts if it is a global, a class or a variable of an enclosing function.
-    fn may_keep_state(&mut self, owner: &Expr) {
-        if root_name(owner).is_some_and(|root| {
-            root == "cls" || self.lookup(root).is_none_or(|(at, _)| self.scopes[at].depth < self.depth)
-        }) {
-            self.code.flags |= Flags::KEEPS_STATE;
-        }
-    }
-
-    /// An attribute or item of `owner` is set or deleted.
-    pub(super) fn store_into(&mut self, owner: &'a Expr, attribute: Option<&str>) {
-        if self.amend(owner, &[Local::Fresh, Local::Defined]) {
-            return;
-        }
-        self.may_keep_state(owner);
-        match self.local(owner) {
-            Some(Local::Fresh | Local::Defined) => {}
-            Some(Local::First) => self.act(Acts::SETS_FIRST),
-            _ => self.act(Acts::EFFECT),
-        }
-        self.with_idle_doc(true, |reader| _ = reader.used(owner, attribute, Use::Test));
     }
 
     fn tested(&mut self, expr: &'a Expr) {
@@ -332,6 +134,16 @@ impl<'a, 'm> Reader<'a, 'm> {
     }
 
     fn assign(&mut self, targets: &'a [Expr], value: Option<&'a Expr>) {
+        if let ([Expr::Attribute(target)], Some(doc)) = (targets, value)
+            && target.attr.starts_with('_')
+            && !target.attr.ends_with('_')
+            && doc
+                .as_attribute_expr()
+                .is_some_and(|it| it.attr.as_str() == "__doc__" && self.local(&it.value).is_some())
+        {
+            self.code.kept_docs.push(Sym::of(&target.attr));
+            return self.store_into(&target.value, None);
+        }
         let becomes_doc = |target: &Expr| {
             let scope = self.scopes.last().map_or(self.module, |scope| &scope.locals);
             is_doc(target) || target.as_name_expr().is_some_and(|name| scope.become_docs.contains(&*name.id))
@@ -355,7 +167,8 @@ impl<'a> Visitor<'a> for Reader<'a, '_> {
             // Outside functions, these are items of their own.
             Stmt::FunctionDef(_) | Stmt::ClassDef(_) | Stmt::Import(_) | Stmt::ImportFrom(_) if !self.is_body => {}
             Stmt::FunctionDef(function) => {
-                self.function_header(function);
+                self.decorators(&function.decorator_list);
+                self.defaults(&function.parameters);
                 if !function.decorator_list.is_empty() {
                     self.annotations(function);
                 }
@@ -377,6 +190,7 @@ impl<'a> Visitor<'a> for Reader<'a, '_> {
             }
             Stmt::Import(_) | Stmt::ImportFrom(_) => self.act(Acts::EFFECT),
             Stmt::Expr(it) if it.value.is_string_literal_expr() => {}
+            Stmt::Expr(it) if !self.in_function() => self.bare_expression(&it.value),
             Stmt::Raise(it) => [&it.exc, &it.cause].into_iter().for_each(|part| self.message(part.as_deref())),
             Stmt::Assert(it) => {
                 self.visit_expr(&it.test);
@@ -393,7 +207,9 @@ impl<'a> Visitor<'a> for Reader<'a, '_> {
             Stmt::AugAssign(it) => {
                 if it.target.is_name_expr() && !self.amend(&it.target, &[Local::Fresh]) {
                     // `x += y` changes in place whatever `x` stands for.
-                    let harmless = self.local(&it.target) == Some(Local::Fresh) || it.value.is_literal_expr();
+                    let harmless = self.local(&it.target) == Some(Local::Fresh)
+                        || it.value.is_literal_expr()
+                        || it.value.is_f_string_expr();
                     self.act(if harmless { Acts::empty() } else { Acts::EFFECT });
                     self.used(&it.target, None, Use::Read);
                 }
@@ -403,6 +219,13 @@ impl<'a> Visitor<'a> for Reader<'a, '_> {
                 self.tested(&it.test);
                 self.visit_body(&it.body);
                 it.elif_else_clauses.iter().for_each(|clause| self.visit_elif_else_clause(clause));
+            }
+            Stmt::Try(it) => {
+                let catches = |ExceptHandler::ExceptHandler(it): &ExceptHandler| catches_misfit(it.type_.as_deref());
+                if it.handlers.iter().any(catches) {
+                    self.code.flags |= Flags::CATCHES_MISFIT;
+                }
+                walk_stmt(self, stmt);
             }
             Stmt::With(_) => {
                 self.act(Acts::EFFECT);

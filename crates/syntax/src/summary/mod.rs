@@ -1,10 +1,12 @@
 //! What one parse of a file yields: for each definition and each module- or class-level statement, what it binds,
 //! what it mentions, and what running it would do. Nothing here looks beyond the file.
 
+mod changes;
 mod code;
 mod items;
 mod locals;
 mod mentions;
+mod reader;
 mod reflection;
 
 use serde::{Deserialize, Serialize};
@@ -15,7 +17,7 @@ pub use code::{Acts, Code, Flags, Import, Lazy, Mention, Root, Sym, Use, is_read
 use crate::{Hash, SyntaxError, with_tree};
 
 /// Changes whenever a summary of the same text would, so that cached ones are not reused.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Summary {
@@ -55,9 +57,11 @@ pub struct Item {
     /// Of the statement, or of a definition's name, kind and decorators; and of the branches that lead to it.
     pub hash: Hash,
     pub line: u32,
-    /// What is evaluated when the statement runs: for a definition, its decorators, defaults and bases.
+    /// What is evaluated when the statement runs: for a definition, its decorators and bases.
     pub header: Lazy,
-    /// Global names that the header reads, and that neither a builtin nor an earlier line provides.
+    /// It stands in the body of a `try`, so it is allowed to fail.
+    pub caught: bool,
+    /// Global names that it reads as it runs, and that neither a builtin nor an earlier line provides.
     pub unbound: SmallVec<[Sym; 2]>,
 }
 
@@ -83,9 +87,14 @@ pub struct Function {
     pub unit: Hash,
     pub signature: Hash,
     pub doc: Hash,
+    /// Of its lines as they are written.
+    pub text: Hash,
     pub body: Lazy,
+    pub defaults: Lazy,
     pub annotations: Lazy,
     pub last_line: u32,
+    /// Calling it binds its arguments and starts no frame: it is a generator or a coroutine.
+    pub deferred: bool,
     /// A decorator's name speaks of caching or memoising.
     pub cached: bool,
 }
@@ -164,7 +173,11 @@ impl Summary {
     pub fn runs_own_code_before(&self, line: u32) -> bool {
         let is_own = |name| self.binders(name).any(|at| self.item(at).is_definition());
         let runs = |mention: &Mention| matches!(mention.root, Root::Global(name) if mention.depth == 0 && is_own(name));
-        self.items.iter().take_while(|item| item.line < line).any(|item| item.header.get().mentions.iter().any(runs))
+        self.items
+            .iter()
+            .take_while(|item| item.line < line)
+            .flat_map(Item::evaluated)
+            .any(|code| code.mentions.iter().any(runs))
     }
 }
 
@@ -184,6 +197,16 @@ impl Item {
 
     pub fn function(&self) -> Option<&Function> {
         if let Kind::Function(function) = &self.kind { Some(function) } else { None }
+    }
+
+    /// All that is evaluated when the statement runs: the header, and a function's defaults.
+    pub fn evaluated(&self) -> impl Iterator<Item = &Code> {
+        let defaults = self.function().map(|function| &function.defaults);
+        [&self.header].into_iter().chain(defaults).filter(|code| !code.is_empty()).map(Lazy::get)
+    }
+
+    pub fn decorators(&self) -> impl Iterator<Item = &Mention> {
+        self.header.get().mentions.iter().filter(|mention| mention.usage.decorates())
     }
 
     /// A definition's own name, without its classes.

@@ -4,7 +4,7 @@ use ruff_python_ast::visitor::Visitor;
 use ruff_python_ast::{CmpOp, Expr, ExprCall, ExprContext};
 
 use super::locals::{Local, last_name, literal};
-use super::mentions::Reader;
+use super::reader::Reader;
 use super::{Acts, Flags, Import, Mention, Root, Use};
 
 /// Callables that show a docstring to people, or store it as one.
@@ -13,10 +13,26 @@ pub fn shows_help(name: &str) -> bool {
         .contains(&name)
 }
 
+fn is_spelled_as_class(name: &str) -> bool {
+    ["cls", "klass", "kls", "class", "type", "base"].iter().any(|hint| name.contains(hint))
+}
+
 fn is_sys_modules(expr: &Expr) -> bool {
     expr.as_attribute_expr().is_some_and(|it| {
         it.attr.as_str() == "modules" && last_name(&it.value).is_some_and(|name| name.ends_with("sys"))
     })
+}
+
+fn owner_of_globals(expr: &Expr) -> Option<&Expr> {
+    expr.as_attribute_expr().filter(|it| it.attr.as_str() == "__globals__").map(|it| &*it.value)
+}
+
+/// `FunctionType(code, f.__globals__)` or `f.__globals__.update(...)`.
+fn hands_on_globals(call: &ExprCall) -> bool {
+    match call.func.as_attribute_expr().filter(|method| method.attr.as_str() == "update") {
+        Some(method) => owner_of_globals(&method.value).is_some(),
+        None => last_name(&call.func) == Some("FunctionType"),
+    }
 }
 
 impl<'a> Reader<'a, '_> {
@@ -79,7 +95,7 @@ impl<'a> Reader<'a, '_> {
             (_, [owner, name, ..]) if builtin(&["getattr", "hasattr"]) => {
                 match literal(name) {
                     Some(name) => _ = self.used(owner, Some(name), Use::Read),
-                    None => self.reflect(owner, Flags::empty()),
+                    None => self.reflect(owner, Use::Lookup, Flags::empty()),
                 }
                 1
             }
@@ -93,17 +109,30 @@ impl<'a> Reader<'a, '_> {
             }
             (_, [owner]) if builtin(&["vars"]) => {
                 if !self.is_instance(owner) {
-                    self.reflect(owner, self.may_be_class(owner));
+                    self.reflect(owner, Use::List, self.may_be_class(owner));
                 }
                 1
             }
             (Some("dir" | "getmembers" | "getmembers_static"), [owner, ..]) => {
-                self.reflect(owner, Flags::LISTS_CLASS);
+                self.reflect(owner, Use::List, Flags::LISTS_CLASS);
                 1
             }
-            (Some("getdoc"), [owner]) => {
+            (Some("getdoc" | "render_doc"), [owner, ..]) => {
                 self.used(owner, Some("__doc__"), Use::Read);
                 1
+            }
+            (Some("get_type_hints" | "get_annotations"), [owner, ..]) => {
+                self.used(owner, Some("__annotations__"), Use::Read);
+                1
+            }
+            // The code that will look in these globals names what it wants.
+            (Some("FunctionType" | "update"), arguments) if hands_on_globals(call) => {
+                for argument in arguments {
+                    self.visit_expr(owner_of_globals(argument).unwrap_or(argument));
+                }
+                call.arguments.keywords.iter().for_each(|keyword| self.visit_expr(&keyword.value));
+                self.act(Acts::EFFECT);
+                return true;
             }
             (name, arguments) => {
                 self.namespace_call(call, name, arguments);
@@ -134,8 +163,8 @@ impl<'a> Reader<'a, '_> {
         }
     }
 
-    fn reflect(&mut self, owner: &'a Expr, if_unnamed: Flags) {
-        if !self.used(owner, None, Use::Reflect) {
+    fn reflect(&mut self, owner: &'a Expr, usage: Use, if_unnamed: Flags) {
+        if !self.used(owner, None, usage) {
             self.code.flags |= Flags::REFLECTS | if_unnamed;
         }
     }
@@ -146,14 +175,9 @@ impl<'a> Reader<'a, '_> {
 
     /// `vars(args)` lists no methods, and `vars(cls)` does. Only the spelling tells them apart.
     fn may_be_class(&self, expr: &Expr) -> Flags {
-        let hints = ["cls", "klass", "kls", "class", "type", "base"];
         let likely = match last_name(expr) {
             Some("args" | "opts" | "options" | "cfg" | "config" | "other") => false,
-            Some(name) => {
-                name.len() <= 2
-                    || hints.iter().any(|hint| name.contains(hint))
-                    || self.local(expr) == Some(Local::First)
-            }
+            Some(name) => name.len() <= 2 || is_spelled_as_class(name) || self.local(expr) == Some(Local::First),
             None => expr.as_call_expr().is_some_and(|call| last_name(&call.func) == Some("type")),
         };
         if likely { Flags::LISTS_CLASS } else { Flags::empty() }
@@ -163,7 +187,10 @@ impl<'a> Reader<'a, '_> {
     pub(super) fn special_attributes(&mut self, base: &Expr, names: &[&str], named: bool, usage: Use) -> (usize, Use) {
         for (at, name) in names.iter().enumerate() {
             match *name {
-                "__doc__" if self.doc_is_idle => return (at, Use::Test),
+                "__doc__" | "__annotations__" if self.doc_is_idle => return (at, Use::Test),
+                "__annotations__" if !named && !last_name(base).is_some_and(is_spelled_as_class) => {
+                    self.code.flags |= Flags::ANY_ANNOTATIONS;
+                }
                 "__doc__" if !named => self.code.flags |= Flags::ANY_DOC,
                 "__dict__" if at == 0 && self.is_instance(base) => {}
                 "__dict__" if named => {
@@ -172,7 +199,7 @@ impl<'a> Reader<'a, '_> {
                     {
                         self.act(Acts::EFFECT);
                     }
-                    return (at, Use::Reflect);
+                    return (at, Use::List);
                 }
                 "__dict__" if at > 0 && names[at - 1] == "__class__" => {
                     self.code.flags |= Flags::REFLECTS | Flags::LISTS_CLASS

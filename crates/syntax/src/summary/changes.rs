@@ -1,0 +1,93 @@
+//! What code changes: nothing, a container of its own file, or something that outlives it.
+
+use ruff_python_ast::Expr;
+use ruff_python_ast::visitor::Visitor;
+
+use super::locals::{Local, root_name};
+use super::reader::Reader;
+use super::{Acts, Flags, Sym, Use, is_reading_method};
+
+/// Methods that change only the list, dict or set that they are called on.
+pub const AMENDING: [&str; 10] =
+    ["add", "append", "discard", "extend", "insert", "pop", "remove", "setdefault", "sort", "update"];
+
+impl<'a> Reader<'a, '_> {
+    pub(super) fn act(&mut self, acts: Acts) {
+        if let Some(known) = self.code.acts.get_mut(usize::from(self.depth)) {
+            *known |= acts;
+        }
+    }
+
+    pub(super) fn used_or_effect(&mut self, expr: &'a Expr, usage: Use) {
+        let shadowed = |names: &[Sym]| expr.as_name_expr().is_some_and(|name| names.contains(&Sym::of(&name.id)));
+        if !self.used(expr, None, usage) || !self.is_body && self.in_class.is_some_and(shadowed) {
+            self.unnamed_call(expr);
+        }
+    }
+
+    fn unnamed_call(&mut self, callee: &'a Expr) {
+        match callee {
+            Expr::Attribute(it) if is_reading_method(Sym::of(&it.attr)) => {}
+            Expr::Attribute(it)
+                if self.local(&it.value) == Some(Local::Fresh) && AMENDING.contains(&it.attr.as_str()) => {}
+            _ if self.local(callee) == Some(Local::Defined) && self.depth == 0 => self.act(Acts::CALLS_NESTED),
+            _ => self.act(Acts::EFFECT),
+        }
+    }
+
+    /// At module level, changing a container or definition of this file is one more binding of its name.
+    pub(super) fn amend(&mut self, owner: &'a Expr, kinds: &[Local]) -> bool {
+        let Expr::Name(name) = owner else { return false };
+        let at_top = self.depth == 0 && !self.is_body && self.in_class.is_none() && self.lookup(&name.id).is_none();
+        let own = at_top && self.module.names.get(&*name.id).is_some_and(|kind| kinds.contains(kind));
+        if own {
+            self.amended.push(&name.id);
+            self.used(owner, None, Use::Read);
+        }
+        own
+    }
+
+    /// Reading one of the module's iterators changes what is left in it.
+    pub(super) fn use_up(&mut self, name: &'a str) {
+        if self.module.names.get(name) == Some(&Local::OneShot) {
+            self.act(Acts::EFFECT);
+        }
+    }
+
+    /// An expression alone, outside any function, can only be there for what it does.
+    pub(super) fn bare_expression(&mut self, expr: &'a Expr) {
+        let before = self.amended.len();
+        self.visit_expr(expr);
+        if self.amended.len() == before && !expr.is_name_expr() {
+            self.act(Acts::EFFECT);
+        }
+    }
+
+    pub(super) fn is_imported(&self, expr: &Expr) -> bool {
+        root_name(expr).is_some_and(|root| self.module.imports.iter().any(|(name, _)| *name == root))
+    }
+
+    /// `owner` may be changed. That lasts if it is a global, a class or a variable of an enclosing function.
+    pub(super) fn may_keep_state(&mut self, owner: &Expr) {
+        if root_name(owner).is_some_and(|root| {
+            root == "cls" || self.lookup(root).is_none_or(|(at, _)| self.scopes[at].depth < self.depth)
+        }) {
+            self.code.flags |= Flags::KEEPS_STATE;
+        }
+    }
+
+    /// An attribute or item of `owner` is set or deleted.
+    pub(super) fn store_into(&mut self, owner: &'a Expr, attribute: Option<&str>) {
+        let is_own_doc = attribute == Some("__doc__") && !self.is_imported(owner);
+        if self.amend(owner, &[Local::Fresh, Local::Defined]) || is_own_doc && self.amend(owner, &[Local::Other]) {
+            return;
+        }
+        self.may_keep_state(owner);
+        match self.local(owner) {
+            Some(Local::Fresh | Local::Defined) => {}
+            Some(Local::First) => self.act(Acts::SETS_FIRST),
+            _ => self.act(Acts::EFFECT),
+        }
+        self.with_idle_doc(true, |reader| _ = reader.used(owner, attribute, Use::Test));
+    }
+}

@@ -222,9 +222,9 @@ def test_an_ordinary_week(project, tmp_path):
 
     # Monday: an edit, its cost and its cause; the rerun moves a number.
     assert "reaches 2 runs" in project.unstale("uses", "models.py::fit").stdout
-    project.edit("models.py", "C=1.0", "C=0.01")
+    project.edit("models.py", "tol=0.0001", "tol=0.03")
     assert project.states() == {"prepare": "cosmetic", "train": "stale", "plot": "upstream-stale"}
-    assert "+     model = LogisticRegression(C=0.01" in project.unstale("why", "curve.png").stdout
+    assert "+     model = LogisticRegression(tol=0.03" in project.unstale("why", "curve.png").stdout
     assert "accuracy: " in project.unstale("rerun", "--yes").stdout
     assert "accuracy: " in project.unstale("diff").stdout
 

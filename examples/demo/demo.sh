@@ -54,7 +54,7 @@ expect 0 unstale accept train --why "the solver converges long before either lim
 expect 0 unstale check
 
 say "The next edit reopens the run."
-edit models.py "C=1.0" "C=0.01"
+edit models.py "tol=0.0001" "tol=0.03"
 expect 1 unstale check
 expect 0 unstale why plot
 

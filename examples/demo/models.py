@@ -12,7 +12,7 @@ def standardise(features, reference):
 
 
 def fit(features, labels):
-    model = LogisticRegression(C=1.0, max_iter=1000)
+    model = LogisticRegression(tol=0.0001, max_iter=1000)
     return model.fit(features, labels)
 
 

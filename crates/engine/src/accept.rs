@@ -64,10 +64,12 @@ pub fn review(project: &Project, judge: &Judge, explainer: &Explainer, request: 
         let Some(stored) = lookup::stored(&judge.records, &verdict.run) else { continue };
         let stale = stale(explainer.reasons(&verdict));
         let is_named = |reason: &Reason| changes.is_empty() || changes.iter().any(|change| names(change, reason));
-        if request.runs.is_empty() && (verdict.acceptance.is_some() || !stale.iter().any(is_named)) {
+        let is_touched = stale.iter().any(is_named);
+        if request.runs.is_empty() && (verdict.acceptance.is_some() || !is_touched) {
             continue;
         }
-        let other = || stale.iter().find(|it| !is_named(it)).map(|other| format!("also {other}"));
+        let is_other = |it: &&Reason| !is_named(it) && !(is_touched && explainer.is_knock_on(&verdict, it));
+        let other = || stale.iter().find(is_other).map(|other| format!("also {other}"));
         if let Some(why) = obstacle(&verdict, &stale).or_else(other) {
             review.left.push(Left { passes: verdict.state < State::UpstreamStale, run: verdict.run, why });
             continue;

@@ -63,8 +63,11 @@ impl<'a> Explainer<'a> {
     /// The verdict's reasons, with those of a folded record named where the old text allows.
     pub fn reasons(&self, verdict: &Verdict) -> Vec<Reason> {
         let is_code = |reason: &Reason| matches!(reason.cause, Cause::Code { .. });
+        // A function that ran is named even in a folded record; only the rest needs the slow unfolding.
+        let is_folded = |reason: &Reason| matches!(reason.cause, Cause::Code { name: Some(_), .. });
         let mut reasons = verdict.reasons.clone();
-        if let Some(record) = self.record(verdict).filter(|record| record.code.folded && reasons.iter().any(is_code)) {
+        if let Some(record) = self.record(verdict).filter(|record| record.code.folded && reasons.iter().any(is_folded))
+        {
             let old = |path: &str, raw| Some(self.texts.old_source(record, path, raw)?.bytes.clone());
             let named: Vec<Reason> = self.judge.explained(record, &old).into_iter().filter(is_code).collect();
             if !named.is_empty() {
@@ -78,10 +81,26 @@ impl<'a> Explainer<'a> {
     pub fn details(&self, verdict: &Verdict) -> Vec<Detail> {
         let detail = |reason: Reason| {
             let mut detail = Detail::from(reason);
-            self.record(verdict).and_then(|record| self.illustrate(record, &mut detail));
+            if self.is_knock_on(verdict, &detail.reason) {
+                detail.remarks.push("not edited itself; another edit changed whether the run uses it".into());
+            } else if let Some(record) = self.record(verdict) {
+                self.illustrate(record, &mut detail);
+            }
             detail
         };
         self.reasons(verdict).into_iter().map(detail).collect()
+    }
+
+    /// Whether code that is itself unedited has only come into use, or gone out of it, through an edit elsewhere.
+    pub fn is_knock_on(&self, verdict: &Verdict, reason: &Reason) -> bool {
+        let is_unedited = || {
+            let ((path, unit), record) = (split(&reason.subject), self.record(verdict)?);
+            let old = self.texts.old_source(record, path, record.code.files.get(path)?.raw)?;
+            let new = self.texts.source(path)?;
+            Some(old.unit(unit?)?.hash == new.unit(unit?)?.hash)
+        };
+        let is_binding = matches!(reason.cause, Cause::Code { name: Some(_), note: None });
+        is_binding && (reason.was.is_none() || reason.now.is_none()) && is_unedited() == Some(true)
     }
 
     /// The file that a reason is about, and the line in it if there is one.

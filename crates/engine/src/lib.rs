@@ -1,6 +1,7 @@
 //! Records runs and judges them. Never prints.
 
 pub mod accept;
+mod baseline;
 mod code;
 pub mod command;
 pub mod config;

@@ -79,10 +79,29 @@ impl<'a> Sources<'a> {
         }
     }
 
+    /// The summary of a text that is no longer on disk, if the cache has it.
+    pub fn earlier(&self, raw: Hash) -> Option<&'a Summary> {
+        let known = self
+            .parsed
+            .0
+            .get(&raw)
+            .or_else(|| Some(self.parsed.0.insert(raw, Box::new(Ok(cached(self.project, raw)?)))));
+        known?.as_ref().ok()
+    }
+
     pub fn parse(&self, path: &str) -> Option<&'a Result<Summary, SyntaxError>> {
         self.parse_all([path]);
         self.parsed.0.get(&self.raw(path)?)
     }
+}
+
+/// A folder of the cache for what another release would work out differently.
+pub fn shelf(kind: &str) -> String {
+    format!("{kind}-{}-{}", env!("CARGO_PKG_VERSION"), summary::VERSION)
+}
+
+fn cached(project: &Project, raw: Hash) -> Option<Summary> {
+    Summary::from_bytes(&project.store.cache.get(&shelf("summaries"), &raw.to_string())?)
 }
 
 /// Also gives the hash of the text that it read, in case the file has changed since it was hashed.
@@ -92,9 +111,8 @@ fn summarise(
     raw: Hash,
     snapshot: Option<&Snapshot>,
 ) -> (Hash, Result<Summary, SyntaxError>) {
-    let (cache, shelf) =
-        (&project.store.cache, format!("summaries-{}-{}", env!("CARGO_PKG_VERSION"), summary::VERSION));
-    if let Some(summary) = cache.get(&shelf, &raw.to_string()).and_then(|bytes| Summary::from_bytes(&bytes)) {
+    let (cache, shelf) = (&project.store.cache, shelf("summaries"));
+    if let Some(summary) = cached(project, raw) {
         return (raw, Ok(summary));
     }
     let text =

@@ -25,6 +25,10 @@ impl<'s> Run<'_, 's> {
         }
         let mut late = 0_u64;
         for module in self.order.clone() {
+            if self.state(module).reflected || self.state(module).whole {
+                let exporters = self.world.star_sources(module);
+                self.result.open.extend(exporters.into_iter().map(|from| self.world.modules[from].path.to_string()));
+            }
             late = late.wrapping_add(self.order_within(module));
             self.order_of_members(module);
         }

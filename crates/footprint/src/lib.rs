@@ -7,6 +7,7 @@ mod bindings;
 mod effects;
 mod entries;
 pub mod finder;
+mod interest;
 pub mod known;
 mod loading;
 mod rules;
@@ -20,6 +21,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use unstale_syntax::Hash;
 use unstale_syntax::summary::Summary;
 
+pub use interest::Interest;
 pub use world::World;
 
 /// The version of the hash encoding and of these rules. Records name the one that made them.
@@ -75,6 +77,8 @@ pub struct Footprint<'s> {
     pub roots: Vec<&'s str>,
     /// Imports that found no first-party file: `name`, or `folder/name` inside a package.
     pub imports: BTreeSet<String>,
+    /// The files in which every name counts, even one that nothing mentions.
+    pub open: Vec<String>,
     /// Some of the code imports modules by computed names.
     pub imports_dynamically: bool,
 }

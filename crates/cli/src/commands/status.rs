@@ -30,6 +30,8 @@ impl Args {
             verdicts::report(&mut page, &survey, Severity::Ok);
             page.print()?;
         }
+        // The process is about to end, and freeing every record would take a tenth of its time.
+        std::mem::forget(survey);
         Ok(Exit::Passed)
     }
 }

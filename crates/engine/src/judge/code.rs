@@ -11,6 +11,7 @@ use unstale_syntax::Hash;
 use unstale_syntax::summary::{Sym, is_standard};
 
 use super::Judge;
+use crate::baseline;
 use crate::code::{self, MAIN};
 use crate::paths;
 use crate::sources::{SNAPSHOTS, Snapshot, Sources, python_files};
@@ -40,6 +41,9 @@ impl Judge<'_> {
                 .collect();
             if edited.is_empty() && !gains_init(sources, code) || !reasons.is_empty() {
                 return reasons;
+            }
+            if baseline::holds(self.project, sources, code) {
+                return edited.iter().map(|path| cosmetic(sources, code, path)).collect();
             }
             reasons = self.obstacles(sources, code, &edited);
             if reasons.is_empty() {
@@ -106,17 +110,18 @@ impl Judge<'_> {
         if reasons.is_empty() {
             reasons = orders;
         }
+        if reasons.is_empty() {
+            baseline::keep(self.project, sources, code, &footprint);
+        }
         let ignore = &self.project.config.freshness.ignore;
         reasons
             .iter_mut()
             .filter(|reason| ignore.matches(&reason.subject))
             .for_each(|reason| reason.cause = Cause::Ignored);
         let is_named = |path: &str| reasons.iter().any(|reason| reason.subject.split("::").next() == Some(path));
-        let cosmetic = edited.iter().filter(|path| !is_named(path));
-        let cosmetic: Vec<_> = cosmetic
-            .map(|path| Reason::new(*path, Cause::Cosmetic).hashes(Some(code.files[*path].raw), sources.raw(path)))
-            .collect();
-        [reasons, cosmetic].concat()
+        let rest: Vec<_> =
+            edited.iter().filter(|path| !is_named(path)).map(|path| cosmetic(sources, code, path)).collect();
+        [reasons, rest].concat()
     }
 
     fn missing(&self, sources: &Sources, path: &str, raw: Hash) -> Reason {
@@ -210,6 +215,10 @@ impl Judge<'_> {
     pub fn snapshot(&self, raw: Hash) -> Option<Vec<u8>> {
         self.project.store.cache.get(SNAPSHOTS, &raw.to_string())
     }
+}
+
+fn cosmetic(sources: &Sources, code: &Code, path: &str) -> Reason {
+    Reason::new(path, Cause::Cosmetic).hashes(Some(code.files[path].raw), sources.raw(path))
 }
 
 /// Imports that would now load another file, although no recorded file need have changed.

@@ -82,7 +82,7 @@ impl<'a> Assembly<'a> {
         let footprint = code::world(&self.sources, &self.code)
             .footprint(&Observations { imported: None, ..code::observations(&self.code) });
         code.roots = footprint.roots.iter().map(|root| (*root).to_owned()).collect();
-        code.imports = footprint.imports;
+        code.imports.clone_from(&footprint.imports);
         code.folded = footprint.files.values().map(|entries| code::rest(entries).count()).sum::<usize>() > MOST_ENTRIES;
         for (path, entries) in &footprint.files {
             let file = code.files.entry(path.clone()).or_default();
@@ -93,6 +93,7 @@ impl<'a> Assembly<'a> {
             file.read.retain(|unit, _| counts(unit));
             file.inspected.retain(counts);
         }
+        crate::baseline::keep(self.project, &self.sources, &code, &footprint);
         code
     }
 

@@ -42,7 +42,9 @@ impl<'s> Run<'_, 's> {
         self.flags |= flags;
         self.builds_names |= flags.contains(Flags::REFLECTS | Flags::BUILDS_STRINGS);
         self.reflects_any_module |= flags.contains(Flags::ANY_MODULE | Flags::REFLECTS);
-        self.result.imports_dynamically |= flags.contains(Flags::ANY_MODULE) || code.names(Sym::known("import_module"));
+        self.result.imports_dynamically |= flags.contains(Flags::ANY_MODULE)
+            || code.names(Sym::known("import_module"))
+            || code.all_names().any(|name| name == Sym::known("__import__"));
         self.kept_docs.extend(&code.kept_docs);
         if flags.contains(Flags::OWN_MODULE) || self.lists_its_caller(module, code) {
             self.reflect_module(module, true);

@@ -6,7 +6,7 @@ use std::ffi::{c_int, c_void};
 
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyType};
+use pyo3::types::{PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple, PyType};
 use pyo3::{ffi, intern};
 use rustc_hash::{FxHashMap, FxHashSet};
 use xxhash_rust::xxh3::xxh3_64;
@@ -116,21 +116,15 @@ impl<'a, 'py> Walk<'a, 'py> {
     }
 
     fn inside(&mut self, object: &Bound<'py, PyAny>, depth: usize) -> PyResult<Print> {
-        let (py, identity) = (object.py(), plain(object.as_ptr() as u64));
+        let identity = plain(object.as_ptr() as u64);
         Ok(match self.kind(object)? {
             Kind::Inert => identity,
             Kind::Value => plain(object.hash()? as u64),
             Kind::Opaque => Print { opaque: true, ..identity },
             Kind::Referents => self.all(&referents(object), depth),
-            Kind::Function if !is_first_party_function(object) => identity,
             Kind::Function => {
-                let names = [
-                    intern!(py, "__defaults__"),
-                    intern!(py, "__kwdefaults__"),
-                    intern!(py, "__closure__"),
-                    intern!(py, "__dict__"),
-                ];
-                self.all(&names.into_iter().map(|name| object.getattr(name)).collect::<PyResult<Vec<_>>>()?, depth)
+                let held: Vec<_> = referents(object).into_iter().filter(is_function_state).collect();
+                if held.is_empty() || !is_first_party_function(object) { identity } else { self.all(&held, depth) }
             }
             Kind::Parts => self.parts(object, depth)?,
             Kind::Cache => self.cache(object, depth)?,
@@ -200,6 +194,13 @@ impl<'a, 'py> Walk<'a, 'py> {
         self.known.kinds.insert(class.as_ptr() as usize, (class.unbind(), kind));
         Ok(kind)
     }
+}
+
+/// Its defaults, closure and attributes, but not its globals. Asking for each by name would raise an audit event.
+fn is_function_state(part: &Bound<PyAny>) -> bool {
+    let is_namespace = |dict: &Bound<PyDict>| dict.contains(intern!(part.py(), "__name__")).unwrap_or(true);
+    part.is_exact_instance_of::<PyTuple>()
+        || part.cast_exact::<PyDict>().is_ok_and(|dict| !dict.is_empty() && !is_namespace(dict))
 }
 
 fn is_first_party_function(function: &Bound<PyAny>) -> bool {

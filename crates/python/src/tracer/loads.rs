@@ -167,7 +167,19 @@ pub fn fetching(frame: &Frame) -> PyResult<()> {
         let package: String = frame.local("package")?.extract().unwrap_or_default();
         name = format!("{}.{}", package.rsplitn(dots, '.').last().unwrap_or_default(), &name[dots..]);
     }
-    match modules(frame.0.py())?.get_item(&name)?.as_ref().and_then(file_of).map(|file| place(&file)) {
+    fetch(frame.0.py(), name)
+}
+
+/// `__import__` is about to be called. A library's call, as by pickle, names what it wants in a word.
+pub fn imported_by_name(name: &Bound<PyAny>) -> PyResult<()> {
+    let by_user = Frame::current(name.py()).is_some_and(|frame| matches!(frame.place(), Place::FirstParty(_)));
+    let Some(dotted) = name.extract::<&str>().ok().filter(|_| by_user) else { return Ok(()) };
+    let packages = dotted.match_indices('.').map(|(at, _)| &dotted[..at]);
+    packages.chain([dotted]).try_for_each(|module| fetch(name.py(), module.to_owned()))
+}
+
+fn fetch(py: Python, name: String) -> PyResult<()> {
+    match modules(py)?.get_item(&name)?.as_ref().and_then(file_of).map(|file| place(&file)) {
         Some(Ok(Place::FirstParty(file))) if session(|session| session.is_news(("fetched", &file))) => {
             observe(Event::Fetched(file))
         }

@@ -109,7 +109,9 @@ impl Tool {
     /// Calls are watched only in the few functions that could make one of interest.
     fn watch_calls(&self, code: &Bound<PyAny>) -> PyResult<()> {
         let (probes, divided) = (&PROBES[..self.probes.len()], DIVIDED.load(Ordering::Relaxed));
-        let wanted = names_any(code, |name| probes.contains(&name) || divided && crate::state::is_seeding_name(name))?;
+        let wanted = names_any(code, |name| {
+            probes.contains(&name) || name == "__import__" || divided && crate::state::is_seeding_name(name)
+        })?;
         if wanted && !place_of_code(code)?.is_any(&["importlib", "linecache", "zipimport"]) {
             self.listen_in(code, "CALL")
         } else {
@@ -214,9 +216,15 @@ fn on_call(code: &Bound<PyAny>, _offset: &Bound<PyAny>, callable: &Bound<PyAny>,
     let py = code.py();
     let watch = || match TOOL.get(py).is_some_and(|tool| tool.probes.iter().any(|probe| callable.is(probe))) {
         true => audit::probed(first).map(|()| true),
+        false if is_import(callable) => loads::imported_by_name(first).map(|()| true),
         false => crate::state::calling(callable),
     };
     answer(py, guarded(py, watch))
+}
+
+fn is_import(callable: &Bound<PyAny>) -> bool {
+    callable.is_instance_of::<PyCFunction>()
+        && callable.getattr("__name__").and_then(|name| name.eq("__import__")).unwrap_or(false)
 }
 
 /// Whether to be told of its next start too.

@@ -96,6 +96,14 @@ impl Use {
 }
 
 impl Code {
+    /// Its global names, attributes, words and imported names.
+    pub fn all_names(&self) -> impl Iterator<Item = Sym> {
+        let globals =
+            self.mentions.iter().filter_map(|it| if let Root::Global(name) = it.root { Some(name) } else { None });
+        let members = self.imports.iter().filter_map(|import| import.member.as_deref().map(Sym::of));
+        globals.chain(members).chain(self.attributes.iter().chain(&self.words).copied())
+    }
+
     /// Whether it has the name, bare or after a dot.
     pub fn names(&self, name: Sym) -> bool {
         self.attributes.binary_search(&name).is_ok() || self.mentions.iter().any(|it| it.root == Root::Global(name))
@@ -184,12 +192,23 @@ impl Lazy {
         self.bytes.is_empty()
     }
 
+    /// The code, unless there is some that nobody has asked for yet.
+    pub fn if_read(&self) -> Option<&Code> {
+        (self.is_empty() || self.code.get().is_some()).then(|| self.get())
+    }
+
     pub fn get(&self) -> &Code {
         static EMPTY: LazyLock<Code> = LazyLock::new(Code::default);
         if self.is_empty() {
             return &EMPTY;
         }
         self.code.get_or_init(|| postcard::from_bytes(&self.bytes).expect("summaries are checksummed"))
+    }
+}
+
+impl PartialEq for Lazy {
+    fn eq(&self, other: &Self) -> bool {
+        self.bytes == other.bytes
     }
 }
 

@@ -27,6 +27,10 @@ pub struct Locals<'a> {
     pub imports: Vec<(&'a str, Import)>,
     /// Names whose value is assigned to some `.__doc__`.
     pub become_docs: FxHashSet<&'a str>,
+    /// For each name, how many more times it is read than it is indexed by a literal key.
+    pub unkeyed_reads: FxHashMap<&'a str, i32>,
+    /// It holds a function or a comprehension, whose reads are not counted.
+    pub has_inner_scope: bool,
     in_doc: bool,
 }
 
@@ -159,6 +163,7 @@ pub fn imports(stmt: &Stmt) -> Vec<(&str, Import)> {
 
 impl<'a> Visitor<'a> for Locals<'a> {
     fn visit_stmt(&mut self, stmt: &'a Stmt) {
+        self.has_inner_scope |= stmt.is_function_def_stmt() || stmt.is_class_def_stmt();
         match stmt {
             Stmt::FunctionDef(it) => self.bind(&it.name, Local::Defined),
             Stmt::ClassDef(it) => self.bind(&it.name, Local::Defined),
@@ -181,6 +186,16 @@ impl<'a> Visitor<'a> for Locals<'a> {
     }
 
     fn visit_expr(&mut self, expr: &'a Expr) {
+        let keyed = super::reflection::keyed_table(expr).map(|table| (table, -1));
+        if let (Expr::Name(name), step) = keyed.unwrap_or((expr, 1))
+            && name.ctx == ExprContext::Load
+        {
+            *self.unkeyed_reads.entry(&name.id).or_default() += step;
+        }
+        self.has_inner_scope |= matches!(
+            expr,
+            Expr::Lambda(_) | Expr::Generator(_) | Expr::ListComp(_) | Expr::SetComp(_) | Expr::DictComp(_)
+        );
         match expr {
             Expr::Name(name) if name.ctx != ExprContext::Load => self.bind(&name.id, Local::Other),
             Expr::Name(name) if self.in_doc => drop(self.become_docs.insert(&name.id)),

@@ -144,6 +144,15 @@ impl<'a> Reader<'a, '_> {
             self.code.kept_docs.push(Sym::of(&target.attr));
             return self.store_into(&target.value, None);
         }
+        // `names = f.__globals__`, then only `names["__all__"]`: the keys are words, which is mention enough.
+        if let ([Expr::Name(target)], Some(owner)) = (targets, value.and_then(super::reflection::namespace_owner))
+            && self
+                .scopes
+                .last()
+                .is_some_and(|it| !it.locals.has_inner_scope && it.locals.unkeyed_reads.get(&*target.id) == Some(&0))
+        {
+            return self.visit_expr(owner);
+        }
         let becomes_doc = |target: &Expr| {
             let scope = self.scopes.last().map_or(self.module, |scope| &scope.locals);
             is_doc(target) || target.as_name_expr().is_some_and(|name| scope.become_docs.contains(&*name.id))

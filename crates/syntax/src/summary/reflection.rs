@@ -35,6 +35,27 @@ fn hands_on_globals(call: &ExprCall) -> bool {
     }
 }
 
+/// The object whose module's globals this is, for `f.__globals__` and `sys.modules[...].__dict__`.
+pub fn namespace_owner(expr: &Expr) -> Option<&Expr> {
+    let dictionary = expr.as_attribute_expr().filter(|it| it.attr.as_str() == "__dict__");
+    let module = dictionary.and_then(|it| it.value.as_subscript_expr()).filter(|it| is_sys_modules(&it.value));
+    owner_of_globals(expr).or(module.map(|it| &*it.slice))
+}
+
+/// The table of `table["key"]`, `table.get("key")` or `"key" in table`.
+pub fn keyed_table(expr: &Expr) -> Option<&Expr> {
+    let (table, key) = match expr {
+        Expr::Subscript(it) => (&*it.value, &*it.slice),
+        Expr::Compare(it) if matches!(*it.ops, [CmpOp::In | CmpOp::NotIn]) => (&it.comparators[0], &*it.left),
+        Expr::Call(call) => {
+            let method = call.func.as_attribute_expr().filter(|it| matches!(it.attr.as_str(), "get" | "setdefault"))?;
+            (&*method.value, call.arguments.args.first()?)
+        }
+        _ => return None,
+    };
+    literal(key).map(|_| table)
+}
+
 impl<'a> Reader<'a, '_> {
     /// Reads `table[key]`, `table.get(key)` or `key in table` where the table is a namespace.
     pub(super) fn literal_lookup(&mut self, expr: &'a Expr) -> bool {
@@ -154,7 +175,8 @@ impl<'a> Reader<'a, '_> {
             }
             (_, [_]) if builtin(&["eval", "exec"]) => self.code.flags |= Flags::OWN_MODULE | Flags::EVALUATES,
             _ if builtin(&["eval", "exec"]) => self.code.flags |= Flags::EVALUATES | Flags::REFLECTS,
-            (Some("__import__"), [module, ..]) => self.module_named(module),
+            // What it fetches by a computed name is observed.
+            (Some("__import__"), [module, ..]) if literal(module).is_some() => self.module_named(module),
             (Some("getmodule"), _) => self.code.flags |= Flags::ANY_MODULE,
             (Some("attrgetter" | "methodcaller" | "__getattribute__"), [name, ..]) if literal(name).is_none() => {
                 self.code.flags |= Flags::REFLECTS;

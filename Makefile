@@ -9,7 +9,7 @@ PYTEST = "$(BIN)/python" -m pytest --numprocesses auto --dist loadfile
 export PATH := $(BIN):$(PATH):$(CURDIR)/.tools/bin
 export PYO3_PYTHON ?= $(BIN)/python
 
-.PHONY: test test-all demo dev lint format rust-test install tools clean
+.PHONY: test test-all demo bench dev lint format rust-test install tools clean
 .NOTPARALLEL:
 
 test: tools lint rust-test install
@@ -20,6 +20,9 @@ test-all: tools lint rust-test install $(VENV)/.group-slow
 
 demo: $(VENV)/.group-demo install
 	bash examples/demo/demo.sh
+
+bench: tools $(VENV)/.group-dev $(VENV)/.group-bench install
+	for name in everything overhead paper pins gates versus; do "$(BIN)/python" bench/$$name.py || exit; done
 
 # The edit-run loop: a quick build, copied into the environment.
 dev: | $(BIN)/python
@@ -43,7 +46,7 @@ rust-test: | $(BIN)/python
 install: | $(BIN)/python
 	rm -rf dist
 	"$(UV)" build --wheel --python "$(BIN)/python" --out-dir dist
-	$(PIP) --reinstall-package unstale dist/*.whl
+	$(PIP) --compile-bytecode --reinstall-package unstale dist/*.whl
 
 tools:
 	scripts/setup.sh

@@ -127,7 +127,9 @@ def main():
         with tempfile.TemporaryDirectory() as scratch:
             lay_out(Path(scratch), *SIZES[size])
             for what, ms, peak in measure(Path(scratch), SIZES[size][0]):
-                rows.setdefault(what, []).append(f"{ms:,.{3 if ms < 1 else 0}f} ms" + (f", {peak:.0f} MB" if peak else ""))
+                rows.setdefault(what, []).append(
+                    f"{ms:,.{3 if ms < 1 else 0}f} ms" + (f", {peak:.0f} MB" if peak else "")
+                )
     print("| |", " | ".join(sizes), "|\n|---|" + "---|" * len(sizes))
     for what, cells in rows.items():
         print(f"| `{what}` |" if what.startswith("unstale") else f"| {what} |", " | ".join(cells), "|")

@@ -7,7 +7,9 @@ import pytest
 from conftest import REPO
 
 STORES = sorted((REPO / "tests/stores").iterdir())
-VALUES = "import unstale; print(unstale.value('prepare.rows'), unstale.value('train.score'), unstale.value('train.big'))"
+VALUES = (
+    "import unstale; print(unstale.value('prepare.rows'), unstale.value('train.score'), unstale.value('train.big'))"
+)
 
 
 @pytest.fixture(params=STORES, ids=lambda path: path.name)

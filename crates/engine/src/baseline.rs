@@ -1,6 +1,8 @@
 //! The last source at which a record's footprint was found unchanged, kept in the cache with what that looked at.
 //! An edit since then that touches none of it needs no new footprint.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use serde::{Deserialize, Serialize};
 use unstale_footprint::{Footprint, Interest};
 use unstale_store::record::Code;
@@ -10,7 +12,7 @@ use crate::sources::{Sources, shelf};
 use crate::{Project, code};
 
 /// With fewer files than this, the footprint itself is as quick.
-const FEWEST_FILES: usize = 12;
+const FEWEST_FILES: usize = 20;
 
 #[derive(Serialize, Deserialize)]
 struct Baseline {
@@ -21,7 +23,7 @@ struct Baseline {
 
 /// Names the observations and the footprint, which are all that a baseline is about.
 fn name(code: &Code) -> Option<String> {
-    let hash = || unstale_store::content::bytes(&serde_json::to_vec(code).unwrap_or_default()).to_string();
+    let hash = || Hash(BuildHasherDefault::<DefaultHasher>::new().hash_one(code)).to_string();
     (code.files.len() >= FEWEST_FILES).then(hash)
 }
 
@@ -30,8 +32,9 @@ pub fn keep(project: &Project, sources: &Sources, code: &Code, footprint: &Footp
     // Only the record's own files and imports are watched for change.
     let is_covered =
         footprint.files.keys().all(|path| code.files.contains_key(path)) && footprint.imports.is_subset(&code.imports);
-    let raws = code.files.keys().map(|path| sources.raw(path)).collect();
-    if let (Some(name), Some(raws), true) = (name(code), raws, is_covered) {
+    if let Some(name) = name(code).filter(|_| is_covered)
+        && let Some(raws) = code.files.keys().map(|path| sources.raw(path)).collect()
+    {
         let baseline = Baseline { raws, interest: Interest::of(sources, &code::observations(code), footprint) };
         project.store.cache.put(&shelf("baselines"), &name, &postcard::to_stdvec(&baseline).unwrap_or_default());
     }

@@ -34,6 +34,7 @@ impl Target {
     }
 }
 
+pub(crate) type Lineage = (SmallVec<[At; 8]>, Targets);
 pub(crate) type Targets = SmallVec<[Target; 2]>;
 
 #[derive(Default)]
@@ -225,7 +226,16 @@ impl<'s> World<'s> {
     }
 
     /// A class and its first-party ancestors, and what else it derives from.
-    pub(crate) fn lineage(&mut self, class: At) -> (SmallVec<[At; 8]>, Targets) {
+    pub(crate) fn lineage(&mut self, class: At) -> Lineage {
+        if let Some(known) = self.lineages.get(&class) {
+            return known.clone();
+        }
+        let lineage = self.ancestry(class);
+        self.lineages.insert(class, lineage.clone());
+        lineage
+    }
+
+    fn ancestry(&mut self, class: At) -> Lineage {
         let (mut classes, mut others) = (SmallVec::from_elem(class, 1), Targets::new());
         let mut next = 0;
         while let Some(&class) = classes.get(next) {

@@ -3,6 +3,7 @@
 
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
+use smallvec::{SmallVec, smallvec};
 use unstale_syntax::Hash;
 use unstale_syntax::summary::{Item, Kind, Summary, Sym};
 
@@ -20,27 +21,25 @@ pub struct Interest {
     open: Vec<Hash>,
 }
 
-fn key(path: &str, unit: &str) -> Hash {
-    mix(text_hash(path), text_hash(unit))
-}
-
 impl Interest {
     /// Code is decoded only when a rule reads it, so what has been decoded covers all that any rule saw.
     pub fn of(sources: &dyn Sources, seen: &Observations, footprint: &Footprint) -> Self {
         let mut names: FxHashSet<Sym> = seen.words.iter().map(|word| Sym::of(word)).collect();
         let (mut bodies, mut texts) = (Vec::new(), Vec::new());
         for (path, entries) in &footprint.files {
-            texts.extend(entries.iter().filter(|entry| entry.name.is_some()).map(|entry| key(path, entry.unit)));
+            let file = text_hash(path);
+            let key = |unit| mix(file, text_hash(unit));
+            texts.extend(entries.iter().filter(|entry| entry.name.is_some()).map(|entry| key(entry.unit)));
             let Ok(summary) = sources.summary(path) else { continue };
             names.extend(&summary.exports.listed);
             for item in &summary.items {
                 names.extend(&item.unbound);
-                let mut codes = vec![&item.header];
+                let mut codes: SmallVec<[_; 4]> = smallvec![&item.header];
                 match &item.kind {
                     Kind::Import(import) => names.extend(import.member.as_deref().map(Sym::of)),
                     Kind::Function(function) => {
                         codes.extend([&function.body, &function.defaults, &function.annotations]);
-                        bodies.extend(function.body.if_read().map(|_| key(path, &item.label)));
+                        bodies.extend(function.body.if_read().map(|_| key(&item.label)));
                     }
                     _ => {}
                 }
@@ -57,7 +56,7 @@ impl Interest {
     }
 
     pub fn is_untouched(&self, path: &str, old: &Summary, new: &Summary) -> bool {
-        let has = |list: &[Hash], unit: &str| list.binary_search(&key(path, unit)).is_ok();
+        let has = |list: &[Hash], unit: &str| list.binary_search(&mix(text_hash(path), text_hash(unit))).is_ok();
         let is_open = self.open.binary_search(&text_hash(path)).is_ok();
         let counts = |item: &&Item| is_open || !self.is_idle(item) || has(&self.bodies, &item.label);
         let is_same = |(was, now): (&Item, &Item)| {

@@ -36,6 +36,8 @@ bitflags! {
         const ROUTE = 1 << 10;
         /// Already followed for names that it needs at import time.
         const CALLED_EARLY = 1 << 11;
+        /// Its name has been found among the words.
+        const HEARD = 1 << 15;
     }
 }
 

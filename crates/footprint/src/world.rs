@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use unstale_syntax::Hash;
 use unstale_syntax::summary::{Import, Item, Kind, Summary, Sym, is_standard};
 
-use crate::bindings::Binding;
+use crate::bindings::{Binding, Lineage};
 use crate::effects::Callee;
 use crate::finder::{self, Found};
 use crate::{Sources, text_hash};
@@ -56,6 +56,7 @@ pub struct World<'s> {
     /// By the address of the statement's summary, which lives as long as this does.
     links: FxHashMap<(ModuleId, *const Import), Rc<Link>>,
     pub(crate) bindings: FxHashMap<(ModuleId, Sym), Rc<Binding<'s>>>,
+    pub(crate) lineages: FxHashMap<At, Lineage>,
     pub(crate) effects: FxHashMap<At, bool>,
     pub(crate) calls: FxHashMap<Callee, bool>,
 }
@@ -76,6 +77,7 @@ impl<'s> World<'s> {
             children: FxHashMap::default(),
             links: FxHashMap::default(),
             bindings: FxHashMap::default(),
+            lineages: FxHashMap::default(),
             effects: FxHashMap::default(),
             calls: FxHashMap::default(),
         }

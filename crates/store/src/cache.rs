@@ -73,8 +73,7 @@ impl Cache {
     /// The hash that `path` had when it last bore this stamp key.
     pub fn recall(&self, fact: Fact, path: &Path, stamp: u64) -> Option<Hash> {
         let (known, key) = (self.known(), path_key(fact, path));
-        let saved =
-            known.binary_search_by_key(&key, |entry| entry[0]).ok().map(|at| (known[at][1], Hash(known[at][2])));
+        let saved = find(known, key).map(|at| (known[at][1], Hash(known[at][2])));
         let matching = |entry: Option<(u64, Hash)>| entry.filter(|entry| entry.0 == stamp).map(|entry| entry.1);
         matching(saved).or_else(|| matching(self.learned().get(&key).copied()))
     }
@@ -115,6 +114,22 @@ impl Cache {
     }
 }
 
+/// Keys are spread evenly, so a few guesses land beside the entry, where a binary search would miss the CPU's cache
+/// at each of its steps.
+fn find(known: &[Entry], key: u64) -> Option<usize> {
+    let (count, mut at) = (known.len() as i128, 0);
+    for _ in 0..4 {
+        let gap = i128::from(key) - i128::from(known.get(at)?[0]);
+        at = (at as i128 + ((gap * count) >> 64)).clamp(0, count - 1) as usize;
+    }
+    let near = at.saturating_sub(8)..known.len().min(at + 8);
+    let mut beside = known[near.clone()].iter().position(|entry| entry[0] == key).map(|found| near.start + found);
+    if !(known[near.start][0]..=known[near.end - 1][0]).contains(&key) {
+        beside = known.binary_search_by_key(&key, |entry| entry[0]).ok();
+    }
+    beside
+}
+
 fn path_key(fact: Fact, path: &Path) -> u64 {
     xxh3_64_with_seed(path.as_os_str().as_encoded_bytes(), fact as u64)
 }
@@ -122,6 +137,16 @@ fn path_key(fact: Fact, path: &Path) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn finds_every_key_and_no_other() {
+        let mut known: Vec<Entry> =
+            (0..5000_u64).map(|n| [(xxh3_64(&n.to_le_bytes()) >> (n % 3)) & !1, 0, 0]).collect();
+        known.sort_unstable();
+        for (at, entry) in known.iter().enumerate() {
+            assert_eq!((find(&known, entry[0]), find(&known, entry[0] + 1)), (Some(at), None));
+        }
+    }
 
     #[test]
     fn remembers_across_processes_and_ignores_damage() {

@@ -181,7 +181,7 @@ pub struct Python {
 }
 
 /// What was observed of first-party code, and the footprint that followed from it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Code {
     /// The version of the encoding and the rules that made the hashes.
@@ -211,7 +211,7 @@ pub struct Code {
     pub files: BTreeMap<String, CodeFile>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CodeFile {
     /// Of the text, but for its line ends.

@@ -42,7 +42,7 @@ impl Judge<'_> {
             if edited.is_empty() && !gains_init(sources, code) || !reasons.is_empty() {
                 return reasons;
             }
-            if baseline::holds(self.project, sources, code) {
+            if !gains_init(sources, code) && baseline::holds(self.project, sources, code) {
                 return edited.iter().map(|path| cosmetic(sources, code, path)).collect();
             }
             reasons = self.obstacles(sources, code, &edited);

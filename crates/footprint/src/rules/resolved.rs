@@ -208,11 +208,15 @@ impl<'s> Run<'_, 's> {
             for &(name, at) in summary.names() {
                 let heard = self.words.contains(&name) || by_attribute && self.attributes.contains(&name);
                 if heard
+                    && !self.marks(At(module, at)).contains(Marks::HEARD)
                     && (open
                         || !matches!(summary.item(at).kind, Kind::Import(_))
                         || self.may_name_import(At(module, at)))
                 {
                     self.word(module, name);
+                    if summary.item(at).binds.len() == 1 {
+                        self.mark(At(module, at), Marks::HEARD);
+                    }
                 }
             }
             for source in if open { self.world.star_sources(module) } else { Vec::new() } {

@@ -1,0 +1,4 @@
+import unstale
+
+unstale.record("crash.started", True)
+raise SystemExit(3)

@@ -2,6 +2,7 @@
 
 use unstale_syntax::summary::{Kind, Sym};
 
+use crate::bindings::Target;
 use crate::known::{CACHE, SOURCE};
 use crate::run::{Marks, Run};
 use crate::world::At;
@@ -26,10 +27,13 @@ impl<'s> Run<'_, 's> {
     /// A library's cache may outlive the process. The standard library's never does.
     fn has_lasting_cache(&mut self, at: At) -> bool {
         let item = self.world.item(at);
-
+        // `@memory.cache` is a library's; a bare variable is the project's own wrapper, whose files are observed.
+        let is_librarys = |target: &Target, path: &[Sym]| {
+            target.is_foreign() && !(matches!(target, Target::Variable(..)) && path.is_empty())
+        };
         item.function().is_some_and(|function| function.cached)
             && item.parent.is_none()
-            && self.world.any_target(at.0, item.decorators(), |target, _| target.is_foreign())
+            && self.world.any_target(at.0, item.decorators(), is_librarys)
     }
 
     pub fn signature(&mut self, at: At) {

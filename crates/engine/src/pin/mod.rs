@@ -140,7 +140,7 @@ mod tests {
         assert_eq!(Pin::from_json(&text).unwrap(), pin);
         let error = |text: &str| Pin::from_json(text).unwrap_err().to_string();
         assert!(error(&text[..40]).starts_with("malformed pin"));
-        assert!(error(&text.replace("rsi", "ema")).contains("does not match its entries"));
+        assert!(error(&text.replace("\"rsi\"", "\"ema\"")).contains("does not match its entries"));
         assert!(error(&text.replacen("aaaa", "", 1)).contains("version_id"));
         assert!(error(&text.replace("\"format\":1", "\"format\":2")).contains("upgrade"));
     }

@@ -19,6 +19,7 @@ def watch_probes() -> None:
     """Without `sys.monitoring`, see the paths that are looked for by wrapping the functions that look."""
     os.stat = _reporting(os.stat)
     os.access = _reporting(os.access)
+    os.readlink = _reporting(os.readlink)
     if os.name == "nt":
         for name in ("exists", "isfile", "isdir"):
             setattr(os.path, name, _reporting(getattr(os.path, name)))
@@ -36,7 +37,7 @@ class _reporting:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if args and "dir_fd" not in kwargs:
-            _native.path_probed(args[0])
+            _native.path_probed(args[0], self.__name__)
         return self.__wrapped__(*args, **kwargs)
 
 
@@ -46,7 +47,7 @@ def watch_readers(beside_hook: bool) -> None:
 
     if not any(isinstance(finder, _AfterImport) for finder in sys.meta_path):
         sys.meta_path.insert(0, _AfterImport(_readers.MODULES, _readers.imported))
-    _readers.install(_native.library_used, beside_hook=beside_hook)
+        _readers.install(_native.library_used, beside_hook=beside_hook)
 
 
 class _AfterImport:
@@ -73,12 +74,30 @@ class _AfterImport:
         return spec
 
 
+_last_exit: tuple[int, int] | None = None
+
+
+def watch_exit() -> None:
+    """Keep the code last given to `sys.exit`, and where the outermost frame then stood."""
+    leave = sys.exit
+
+    def exit(status: Any = None, /) -> None:
+        global _last_exit
+        frame = sys._getframe()
+        while frame.f_back:
+            frame = frame.f_back
+        _last_exit = frame.f_lasti, status if isinstance(status, int) else int(status is not None)
+        leave(status)
+
+    sys.exit = exit  # type: ignore[assignment]
+
+
 def exit_code(outermost: FrameType | None) -> int | None:
-    """How the program ended, from its outermost frame. `None` if that was by a `SystemExit`."""
+    """How the program ended, from its outermost frame. `None` if that was by a `SystemExit` of its own."""
     import opcode
 
     if hasattr(sys, "last_value"):
         return 1
     if outermost is None or opcode.opname[outermost.f_code.co_code[outermost.f_lasti]].startswith("RETURN"):
         return 0
-    return None
+    return _last_exit[1] if _last_exit and _last_exit[0] == outermost.f_lasti else None

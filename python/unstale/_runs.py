@@ -85,7 +85,9 @@ class run:
         # The message is left out: it may hold anything.
         failure = None if kind is None else f"it raised {kind.__name__}"
         if self._number is not None:
-            _native.end(self._number, self._outer, None if isinstance(error, SystemExit) and not error.code else failure)
+            _native.end(
+                self._number, self._outer, None if isinstance(error, SystemExit) and not error.code else failure
+            )
 
     record = staticmethod(record)
     record_all = staticmethod(record_all)

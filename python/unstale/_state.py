@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 _INERT_PACKAGES = {"_io", "_thread", "logging", "loguru", "pathlib", "polars", "pyarrow", "re", "rich", "threading"}
 _INERT_PACKAGES |= {"tqdm", "typing", "unstale", "weakref", "_abc", "enum", "numba", "os", "__future__"}
 _INERT_BUILTINS = {"module", "builtin_function_or_method", "code", "frame", "traceback", "range", "ellipsis", "ufunc"}
+# What a pool's workers remember is worked out from their journals.
+_POOLS = {("multiprocessing.pool", "Pool"), ("concurrent.futures.process", "ProcessPoolExecutor")}
 _CONTAINERS = {"object", "dict", "list", "tuple", "set", "frozenset", "deque", "defaultdict", "OrderedDict", "cell"}
 _CONTAINERS |= {"SimpleNamespace", "partial", "method", "property", "staticmethod", "classmethod", "mappingproxy"}
 
@@ -29,6 +31,8 @@ def kind(cls: type) -> str:
         return "parts"
     if hasattr(cls, "__next__") and "TextIOWrapper" not in names:
         return "opaque"
+    if (cls.__module__, cls.__name__) in _POOLS:
+        return "inert"
     inert = cls.__name__ in _INERT_BUILTINS or cls.__name__.endswith("_descriptor") or "Index" in names
     if inert or str(cls.__module__).partition(".")[0] in _INERT_PACKAGES or "enum" in packages:
         return "inert"

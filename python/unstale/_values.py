@@ -38,7 +38,7 @@ def plain(key: str, value: Any, describe: bool) -> tuple[str | None, object]:
             return name, to_text(value)
     for base, exact in ((int, int.__index__), (float, float.__float__), (str, str.__str__)):
         if isinstance(value, base):
-            return None, exact(value)  # type: ignore[operator]
+            return None, exact(value)  # type: ignore[arg-type]
     if isinstance(value, os.PathLike):
         return None, os.fsdecode(value)
     if isinstance(value, Set):

@@ -48,6 +48,13 @@ pub struct Files {
     pub stat_above_mb: u64,
 }
 
+impl Files {
+    /// The most bytes that are hashed without being asked.
+    pub fn largest(&self) -> u64 {
+        self.stat_above_mb.saturating_mul(1 << 20)
+    }
+}
+
 impl Default for Files {
     fn default() -> Self {
         Self { exclude: Patterns::default(), stat_above_mb: 2048 }

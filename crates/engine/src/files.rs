@@ -71,18 +71,35 @@ pub fn hash(
         Err(_) if by == Tracking::Presence => return Ok(None),
         meta => Stamp::from(&meta?),
     };
-    let cache = &project.store.cache;
-    let one =
-        |path: &Path, stamp: &Stamp| if by == Tracking::Stat { Some(by_stat(path, stamp)) } else { known(path, stamp) };
     Ok(Some(match (by, stamp.kind) {
         (Tracking::Presence, _) => PRESENT,
         (_, Kind::Folder) => {
-            let mut found = folder::walk(&on_disk, &pattern(by, glob), by != Tracking::Names)?;
-            retain_others(project, path, own, &mut found);
-            if by == Tracking::Names { names(&on_disk, &found) } else { folder::hash(cache, &on_disk, &found, one)? }
+            let found = folder::walk(&on_disk, &pattern(by, glob), by != Tracking::Names)?;
+            hash_found(project, (path, by), own, found, known)?
         }
-        _ => one(&on_disk, &stamp).map_or_else(|| content::file(cache, &on_disk, &stamp), Ok)?,
+        (Tracking::Stat, _) => by_stat(&on_disk, &stamp),
+        _ => known(&on_disk, &stamp).map_or_else(|| content::file(&project.store.cache, &on_disk, &stamp), Ok)?,
     }))
+}
+
+/// The same, for a folder that has been walked. `known` is asked about every file that counts.
+pub fn hash_found(
+    project: &Project,
+    (path, by): (&str, Tracking),
+    own: &Own,
+    mut found: Vec<Found>,
+    known: impl Fn(&Path, &Stamp) -> Option<Hash> + Sync,
+) -> io::Result<Hash> {
+    let on_disk = project.paths.resolve(path);
+    retain_others(project, path, own, &mut found);
+    if by == Tracking::Names {
+        return Ok(names(&on_disk, &found));
+    }
+    let one = |path: &Path, stamp: &Stamp| {
+        let known = known(path, stamp);
+        if by == Tracking::Stat { Some(by_stat(path, stamp)) } else { known }
+    };
+    folder::hash(&project.store.cache, &on_disk, &found, one)
 }
 
 fn by_stat(path: &Path, stamp: &Stamp) -> Hash {

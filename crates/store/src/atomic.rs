@@ -6,19 +6,30 @@ use std::path::Path;
 
 /// Write, sync, rename. A file that is replaced keeps its permissions.
 pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    replace(path, bytes, true)
+    replace(path, folder_of(path), bytes, true)
+}
+
+/// With the temporary file in `scratch` where that can be, so that a kill leaves nothing among committed files.
+pub(crate) fn write_via(scratch: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
+    match replace(path, scratch, bytes, true) {
+        Err(error) if error.kind() == io::ErrorKind::CrossesDevices => write(path, bytes),
+        result => result,
+    }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new("."))
 }
 
 /// Without the sync, for files that check themselves and can be made again.
 pub(crate) fn write_unsynced(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    replace(path, bytes, false)
+    replace(path, folder_of(path), bytes, false)
 }
 
-fn replace(path: &Path, bytes: &[u8], sync: bool) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(Path::new("."));
-    fs::create_dir_all(folder)?;
+fn replace(path: &Path, scratch: &Path, bytes: &[u8], sync: bool) -> io::Result<()> {
+    fs::create_dir_all(folder_of(path))?;
     let mut file =
-        tempfile::Builder::new().prefix(".unstale-").suffix(".tmp").make_in(folder, |at| File::create_new(at))?;
+        tempfile::Builder::new().prefix(".unstale-").suffix(".tmp").make_in(scratch, |at| File::create_new(at))?;
     file.write_all(bytes)?;
     if let Ok(old) = fs::metadata(path) {
         file.as_file().set_permissions(old.permissions())?;

@@ -1,21 +1,21 @@
 //! Hashes of what files hold, through the stat cache.
 
 use std::cell::RefCell;
-use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use unstale_syntax::{Hash, normalise};
 
 use crate::cache::{Cache, Fact};
+use crate::handle::Handle;
 use crate::stamp::{Kind, Stamp};
 use crate::{figure, parallel};
 
 /// A longer file is hashed as the hashes of pieces this long, so that every core can help.
 const PIECE: u64 = 8 << 20;
 const BUFFER: usize = 256 << 10;
-const SQLITE_MAGIC: &[u8; 16] = b"SQLite format 3\0";
 
 /// Bytes of data read so far, and bytes that this process has set out to read: for a progress bar.
 pub static BYTES_HASHED: AtomicU64 = AtomicU64::new(0);
@@ -56,10 +56,8 @@ pub fn write_ahead_log(path: &Path, stamp: &Stamp) -> Option<(PathBuf, Stamp)> {
     let real = if path.is_symlink() { fs::canonicalize(path).ok()? } else { path.to_owned() };
     let mut log = real.into_os_string();
     log.push("-wal");
-    let stamp = Stamp::of(log.as_ref()).filter(|stamp| stamp.size > 0)?;
-    let mut magic = [0; 16];
-    File::open(path).ok()?.read_exact(&mut magic).ok()?;
-    (magic == *SQLITE_MAGIC).then(|| (log.into(), stamp))
+    let logged = Stamp::of(log.as_ref()).filter(|stamp| stamp.size > 0)?;
+    Handle::open(path, stamp).ok()?.is_sqlite().then(|| (log.into(), logged))
 }
 
 fn cached(
@@ -90,29 +88,26 @@ fn read(path: &Path, stamp: &Stamp) -> io::Result<Hash> {
     }
     BYTES_TO_HASH.fetch_add(stamp.size, Ordering::Relaxed);
     if stamp.size <= PIECE {
-        return piece(path, 0, stamp.size).map(|digest| Hash::cut(&digest));
+        return piece(path, stamp, 0).map(|digest| Hash::cut(&digest));
     }
     let starts: Vec<u64> = (0..stamp.size).step_by(PIECE as usize).collect();
     let mut whole = blake3::Hasher::new_derive_key("unstale pieces");
-    for digest in parallel::map(&starts, 1, |&start| piece(path, start, PIECE.min(stamp.size - start))) {
+    for digest in parallel::map(&starts, 1, |&start| piece(path, stamp, start)) {
         whole.update(&digest?);
     }
     Ok(Hash::cut(whole.finalize().as_bytes()))
 }
 
 /// Reads rather than maps: a mapped file that someone truncates would kill the user's process.
-fn piece(path: &Path, start: u64, length: u64) -> io::Result<[u8; 32]> {
+fn piece(path: &Path, stamp: &Stamp, start: u64) -> io::Result<[u8; 32]> {
     thread_local!(static SCRATCH: RefCell<Vec<u8>> = RefCell::new(vec![0; BUFFER]));
-    let mut file = File::open(path)?;
-    if start > 0 {
-        file.seek(SeekFrom::Start(start))?;
-    }
+    let (file, length) = (Handle::open(path, stamp)?, PIECE.min(stamp.size - start));
     let mut hasher = blake3::Hasher::new();
     let mut left = length;
     SCRATCH.with_borrow_mut(|buffer| {
         while left > 0 {
             let part = &mut buffer[..left.min(BUFFER as u64) as usize];
-            file.read_exact(part)?;
+            file.read_at(part, start + length - left)?;
             hasher.update(part);
             left -= part.len() as u64;
         }

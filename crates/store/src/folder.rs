@@ -80,8 +80,12 @@ pub fn walk(folder: &Path, pattern: &Pattern, stamps: bool) -> io::Result<Vec<Fo
             break;
         }
     }
-    all.sort_unstable_by(|a, b| name_bytes(&a.below).cmp(&name_bytes(&b.below)));
+    sort(&mut all);
     Ok(all)
+}
+
+pub fn sort(found: &mut [Found]) {
+    found.sort_unstable_by(|a, b| name_bytes(&a.below).cmp(&name_bytes(&b.below)));
 }
 
 fn list(folder: &Path, below: &Path, stamps: bool) -> io::Result<(Vec<Found>, Vec<PathBuf>)> {

@@ -71,7 +71,7 @@ impl Store {
             text.push('\n');
         }
         text.extend(new.iter().map(Acceptance::line));
-        atomic::write(&path, text.as_bytes()).map_err(StoreError::io("write", &path))
+        atomic::write_via(self.cache.folder(), &path, text.as_bytes()).map_err(StoreError::io("write", &path))
     }
 
     fn ledger_text(&self) -> Result<String, StoreError> {

@@ -6,6 +6,7 @@ pub mod content;
 mod error;
 mod figure;
 pub mod folder;
+pub mod handle;
 mod layout;
 pub mod ledger;
 pub mod parallel;

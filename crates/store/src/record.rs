@@ -160,6 +160,9 @@ pub struct Output {
     /// An earlier execution of the run wrote it, and this one read it.
     #[serde(skip_serializing_if = "is_default")]
     pub cache: bool,
+    /// The run looked for it before making it, so the next execution may read it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sought: bool,
     /// An artifact: declared, or a saved figure.
     #[serde(skip_serializing_if = "is_default")]
     pub declared: bool,

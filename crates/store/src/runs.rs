@@ -134,7 +134,7 @@ impl Store {
         let (text, id) = render(record);
         let path = self.record_path(&record.run);
         if old != Some(id) {
-            atomic::write(&path, text.as_bytes()).map_err(StoreError::io("write", &path))?;
+            atomic::write_via(self.cache.folder(), &path, text.as_bytes()).map_err(StoreError::io("write", &path))?;
         }
         Ok(id)
     }

@@ -48,11 +48,15 @@ pub enum Event {
     Variable(String, Option<String>),
 
     Read(File, Reading),
+    /// From this time on, reads of the files with this ending in this folder are not reported one by one.
+    ReadMany(File, String, i64),
     /// What a file held when it was read, taken just before the run changed it.
     Hashed(File, Stamp, Hash),
     Wrote(File, Writing),
     MadeFolder(File),
     Probed(File, bool),
+    /// First-party code wanted this file, and it was missing.
+    Sought(File),
     Listed(Listing),
     /// A declared input, and when it was declared.
     Input(File, Tracking, i64),
@@ -71,6 +75,8 @@ pub enum Event {
     Task,
     /// All that a process saw before its journal began.
     Backlog(Box<Seen>),
+    /// What was read while a module was imported, and so counts for every later run.
+    Lasting(Box<Seen>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -109,8 +115,10 @@ pub enum How {
     Earlier,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Reading {
+    /// When, in nanoseconds since 1970. Journals arrive in no order, so this orders a file's reads and writes.
+    pub at: i64,
     pub stamp: Stamp,
     /// That of a database's write-ahead log.
     pub log: Option<Stamp>,
@@ -120,6 +128,7 @@ pub struct Reading {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Writing {
+    pub at: i64,
     pub before: Option<Stamp>,
     pub mode: WriteMode,
     pub figure: bool,
@@ -130,6 +139,8 @@ pub enum WriteMode {
     /// Opened for both reading and writing, which databases do just to read.
     Update,
     Append,
+    /// Fails if the file exists.
+    Create,
     Replace,
 }
 
@@ -142,10 +153,24 @@ pub struct Listing {
 }
 
 /// A child that is expected to be Python, and so to keep a journal.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Spawn {
-    /// Words that its arguments must hold.
+    pub expected: Expected,
+    /// Its arguments, as far as they are known.
     pub arguments: Vec<String>,
     /// The scripts that it was given.
     pub scripts: Vec<PathBuf>,
+    pub folder: PathBuf,
+}
+
+/// How to tell a child's journal from the others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Expected {
+    /// It has exactly these arguments.
+    Arguments,
+    /// Its arguments name its scripts, if it has any.
+    #[default]
+    Scripts,
+    /// It is known to have none.
+    Nothing,
 }

@@ -4,13 +4,18 @@ use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{env, process};
 
 use crate::{Event, Seen, journal};
 
 /// The folder, then the name of each observed ancestor, with `|` between.
 pub const VARIABLE: &str = "UNSTALE_SESSION";
+
+const PREFIX: &str = "unstale-";
+/// How long the folder of a founder that was killed is left alone.
+const GRACE: Duration = Duration::from_secs(3600);
 
 pub struct Family {
     folder: PathBuf,
@@ -28,6 +33,8 @@ struct Child {
     history: Seen,
     pooled: bool,
     gone: bool,
+    /// No other process reads its journal.
+    is_ours_alone: bool,
 }
 
 /// What descendants did since the last look.
@@ -46,15 +53,13 @@ impl Family {
         let inherited = env::var(VARIABLE).unwrap_or_default();
         let mut parts = inherited.split('|').filter(|part| !part.is_empty());
         let name = new_name();
-        let folder = parts.next().map_or_else(|| env::temp_dir().join(format!("unstale-{name}")), PathBuf::from);
-        Self {
-            folder,
-            ancestors: parts.map(str::to_owned).collect(),
-            name,
-            journal: None,
-            children: BTreeMap::new(),
-            epoch: 0,
+        let folder = parts.next().map_or_else(|| env::temp_dir().join(format!("{PREFIX}{name}")), PathBuf::from);
+        let mut ancestors: Vec<String> = parts.map(str::to_owned).collect();
+        // The founder has replaced its own program, and is still the founder.
+        if matches!(&ancestors[..], [founder] if process_of(founder) == Some(process::id())) {
+            ancestors.clear();
         }
+        Self { folder, ancestors, name, journal: None, children: BTreeMap::new(), epoch: 0 }
     }
 
     /// The value of [`VARIABLE`] for children.
@@ -67,7 +72,7 @@ impl Family {
             .join("|")
     }
 
-    pub fn folder(&self) -> &std::path::Path {
+    pub fn folder(&self) -> &Path {
         &self.folder
     }
 
@@ -86,6 +91,10 @@ impl Family {
     }
 
     pub fn create_folder(&self) -> io::Result<()> {
+        // Nobody would read the folder, or remove it.
+        if self.ancestors.first().is_some_and(|founder| !is_alive(founder)) && !self.folder.exists() {
+            return Err(io::ErrorKind::NotFound.into());
+        }
         let mut builder = DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
@@ -155,6 +164,7 @@ impl Family {
             }
             for event in events.into_iter().filter(|event| !matches!(event, Event::Backlog(_))) {
                 child.pooled |= matches!(event, Event::Pooled);
+                child.is_ours_alone |= matches!(&event, Event::Joined { ancestors, .. } if ancestors.len() == 1);
                 if !event.is_lasting() {
                     child.history.apply(event.clone());
                 }
@@ -168,6 +178,8 @@ impl Family {
                 child.history = Seen::default();
             }
         }
+        let is_spent = |child: &Child| child.gone && child.is_ours_alone;
+        self.children.retain(|path, child| !(child.as_ref().is_some_and(is_spent) && fs::remove_file(path).is_ok()));
         news
     }
 
@@ -194,10 +206,48 @@ impl Family {
     /// The founder removes the folder as it ends.
     pub fn dissolve(&mut self) {
         self.journal = None;
-        if !self.is_child() {
-            let _ = fs::remove_dir_all(&self.folder);
+        if !self.is_child() && fs::remove_dir_all(&self.folder).is_ok() {
+            self.folder.parent().into_iter().for_each(remove_abandoned);
         }
     }
+}
+
+fn remove_abandoned(temporary: &Path) {
+    let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+    let is_old = |entry: &fs::DirEntry| {
+        entry.metadata().and_then(|meta| meta.modified()).is_ok_and(|at| at.elapsed().is_ok_and(|age| age > GRACE))
+    };
+    for entry in entries(temporary) {
+        if entry.file_name().to_str().and_then(|name| name.strip_prefix(PREFIX)).is_some_and(|name| !is_alive(name))
+            && is_old(&entry)
+            && !entries(&entry.path()).any(|journal| journal::is_being_written(&journal.path()))
+        {
+            let _ = fs::remove_dir_all(entry.path());
+        }
+    }
+}
+
+/// `None` for a name that [`new_name`] did not make.
+fn process_of(name: &str) -> Option<u32> {
+    let (process, random) = name.split_once('-')?;
+    process.parse().ok().filter(|_| random.len() == 16 && u64::from_str_radix(random, 16).is_ok())
+}
+
+/// True when in doubt.
+#[cfg(unix)]
+fn is_alive(name: &str) -> bool {
+    let process = process_of(name).and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?));
+    let is_zombie = |id: u32| {
+        let status = fs::read_to_string(format!("/proc/{id}/stat")).unwrap_or_default();
+        status.rsplit_once(") ").is_some_and(|(_, fields)| fields.starts_with('Z'))
+    };
+    process.is_none_or(|process| rustix::process::test_kill_process(process) != Err(rustix::io::Errno::SRCH))
+        && !process_of(name).is_some_and(is_zombie)
+}
+
+#[cfg(not(unix))]
+fn is_alive(_: &str) -> bool {
+    true
 }
 
 fn new_name() -> String {

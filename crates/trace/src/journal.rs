@@ -4,7 +4,7 @@ use std::fs::{File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use crate::Event;
+use crate::{Event, Expected, Spawn};
 
 /// Another release may lay events out differently. Its journals are passed over, so its process counts as unobserved.
 pub const EXTENSION: &str = concat!(
@@ -90,7 +90,7 @@ pub fn parse(bytes: &[u8]) -> (Vec<Event>, usize) {
 
 /// Stands for events that were lost: all the project's code then counts.
 pub fn lost(why: &str) -> Event {
-    Event::Spawned(crate::Spawn { arguments: vec![format!("({why})")], scripts: Vec::new() })
+    Event::Spawned(Spawn { expected: Expected::Nothing, arguments: vec![format!("({why})")], ..Spawn::default() })
 }
 
 /// The events after `offset`, which is moved past them.

@@ -5,5 +5,7 @@ pub mod family;
 pub mod journal;
 mod seen;
 
-pub use event::{Event, File, Function, How, Interpreter, Listing, Module, Reading, Spawn, WriteMode, Writing};
+pub use event::{
+    Event, Expected, File, Function, How, Interpreter, Listing, Module, Reading, Spawn, WriteMode, Writing,
+};
 pub use seen::{FileUse, Seen};

@@ -1,7 +1,7 @@
 //! The observations of one stretch of time, with repeats dropped.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
@@ -10,7 +10,7 @@ use unstale_store::record::{Tracking, ValueRead};
 use unstale_store::stamp::Stamp;
 use unstale_syntax::Hash;
 
-use crate::{Event, File, Function, How, Interpreter, Listing, Module, Reading, Spawn, WriteMode, Writing};
+use crate::{Event, Expected, File, Function, How, Interpreter, Listing, Module, Reading, Spawn, WriteMode, Writing};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Seen {
@@ -30,8 +30,9 @@ pub struct Seen {
     pub words: BTreeSet<String>,
     pub variables: BTreeMap<String, Option<String>>,
     pub files: FxHashMap<File, FileUse>,
+    pub many: BTreeMap<(File, String), i64>,
     pub listings: BTreeMap<(File, Option<String>), Listing>,
-    pub spawns: Vec<Spawn>,
+    pub spawns: BTreeSet<Spawn>,
     /// The arguments of the children that kept a journal.
     pub joined: BTreeSet<Vec<String>>,
     pub values: BTreeMap<String, String>,
@@ -45,18 +46,24 @@ pub struct FileUse {
     pub read: Option<Reading>,
     pub hash: Option<Hash>,
     pub wrote: Option<Writing>,
+    /// When the run first emptied or created it.
+    pub own_since: Option<i64>,
+    pub appended: bool,
     pub made_folder: bool,
+    pub sought: bool,
     /// Whether it was there when first looked for, unless the run had made it by then.
     pub probed: Option<bool>,
     pub input: Option<(Tracking, i64)>,
     pub artifact: bool,
     pub named: Option<(Option<Stamp>, i64)>,
+    /// Its stamp when a command of another run named it.
+    pub given: Option<Stamp>,
 }
 
 impl FileUse {
     /// Whether all that it holds was put there by the run.
     pub fn is_own(&self) -> bool {
-        self.wrote.is_some_and(|it| it.mode == WriteMode::Replace || it.before.is_none())
+        self.own_since.is_some()
     }
 
     /// Adds what was done to the same file under another spelling.
@@ -66,27 +73,41 @@ impl FileUse {
 
     fn then(&mut self, later: &Self, with_outputs: bool) {
         if !self.is_own() {
-            self.read = match (self.read, later.read) {
-                (Some(first), Some(next)) => Some(Reading { as_source: first.as_source && next.as_source, ..first }),
-                (first, next) => first.or(next),
-            };
             self.probed = self.probed.or(later.probed);
+            self.sought |= later.sought;
             self.input = self.input.or(later.input);
-        }
-        if self.read.map(|it| it.stamp) == later.read.map(|it| it.stamp) {
-            self.hash = self.hash.or(later.hash);
         }
         if with_outputs {
             self.wrote = match (self.wrote, later.wrote) {
-                (Some(first), Some(next)) => {
-                    Some(Writing { mode: first.mode.max(next.mode), figure: first.figure || next.figure, ..first })
-                }
-                (first, next) => first.or(next),
+                (Some(one), Some(other)) => Some(Writing {
+                    mode: one.mode.max(other.mode),
+                    figure: one.figure || other.figure,
+                    ..if other.at < one.at { other } else { one }
+                }),
+                (one, other) => one.or(other),
             };
+            self.own_since = self.own_since.into_iter().chain(later.own_since).min();
             self.named = self.named.or(later.named);
+            self.appended |= later.appended;
             self.artifact |= later.artifact;
         }
+        self.given =
+            self.given.or(later.given).or(later.named.and_then(|(before, _)| before).filter(|_| !with_outputs));
         self.made_folder |= later.made_folder || !with_outputs && later.is_own();
+        self.keep_first_read(later);
+    }
+
+    fn keep_first_read(&mut self, other: &Self) {
+        let mut reads = [(self.read, self.hash), (other.read, other.hash)]
+            .map(|(read, hash)| Some((read.filter(|it| self.own_since.is_none_or(|own| it.at <= own))?, hash)));
+        reads.sort_by_key(|it| it.map_or(i64::MAX, |(read, _)| read.at));
+        (self.read, self.hash) = match reads {
+            [Some((first, hash)), Some((next, same))] => (
+                Some(Reading { as_source: first.as_source && next.as_source, ..first }),
+                hash.or(same.filter(|_| first.stamp == next.stamp)),
+            ),
+            [first, _] => (first.map(|(read, _)| read), first.and_then(|(_, hash)| hash)),
+        };
     }
 }
 
@@ -105,6 +126,7 @@ impl Event {
                 | Self::Whole(..)
                 | Self::Doubt(..)
                 | Self::Note(_)
+                | Self::Lasting(_)
         )
     }
 }
@@ -119,12 +141,18 @@ impl Seen {
         let none = FileUse::default;
         match event {
             Event::Read(path, reading) => file(path, FileUse { read: Some(reading), ..none() }),
-            Event::Wrote(path, writing) => file(path, FileUse { wrote: Some(writing), ..none() }),
+            Event::Wrote(path, writing) => {
+                let own_since = (writing.mode == WriteMode::Replace || writing.before.is_none()).then_some(writing.at);
+                let appended = writing.mode == WriteMode::Append;
+                file(path, FileUse { wrote: Some(writing), own_since, appended, ..none() });
+            }
+            Event::Sought(path) => file(path, FileUse { sought: true, ..none() }),
             Event::MadeFolder(path) => file(path, FileUse { made_folder: true, ..none() }),
             Event::Probed(path, found) => file(path, FileUse { probed: Some(found), ..none() }),
             Event::Input(path, by, since) => file(path, FileUse { input: Some((by, since)), ..none() }),
             Event::Artifact(path) => file(path, FileUse { artifact: true, ..none() }),
             Event::Named(path, stamp, at) => file(path, FileUse { named: Some((stamp, at)), ..none() }),
+            Event::ReadMany(folder, ending, at) => drop(self.many.entry((folder, ending)).or_insert(at)),
             Event::Hashed(path, stamp, hash) => {
                 let read = self.files.get_mut(&path).filter(|it| it.read.is_some_and(|read| read.stamp == stamp));
                 read.into_iter().for_each(|it| it.hash = Some(hash));
@@ -144,11 +172,11 @@ impl Seen {
             Event::Listed(listing) => {
                 self.listings.entry((listing.folder.clone(), listing.pattern.clone())).or_insert(listing);
             }
-            Event::Spawned(spawn) => self.add_spawn(&spawn),
+            Event::Spawned(spawn) => drop(self.spawns.insert(spawn)),
             Event::Value(key, json) => drop(self.values.insert(key, json)),
             Event::Param(key, value) => drop(self.params.insert(key, value)),
             Event::ValueRead(key, read) => drop(self.reads.entry(key).or_insert(read)),
-            Event::Backlog(seen) => self.inherit(&seen),
+            Event::Backlog(seen) | Event::Lasting(seen) => self.inherit(&seen),
             Event::Pooled | Event::Task => {}
         }
     }
@@ -169,7 +197,7 @@ impl Seen {
         other.interpreter.iter().for_each(|interpreter| self.add_interpreter(interpreter));
         self.add_search(&other.search);
         other.modules.iter().for_each(|module| self.add_module(module));
-        other.spawns.iter().for_each(|spawn| self.add_spawn(spawn));
+        self.spawns.extend(other.spawns.iter().cloned());
         self.packages.extend(other.packages.iter().cloned());
         self.code.extend(other.code.iter().cloned());
         self.fetched.extend(other.fetched.iter().cloned());
@@ -182,6 +210,7 @@ impl Seen {
             self.files.entry(path.clone()).or_default().then(later, with_outputs);
         }
         keep_first(&mut self.variables, &other.variables);
+        keep_first(&mut self.many, &other.many);
         keep_first(&mut self.listings, &other.listings);
         keep_first(&mut self.reads, &other.reads);
     }
@@ -223,16 +252,17 @@ impl Seen {
         }
     }
 
-    fn add_spawn(&mut self, spawn: &Spawn) {
-        if !self.spawns.contains(spawn) {
-            self.spawns.push(spawn.clone());
-        }
-    }
-
     /// The children that were expected to keep a journal and did not.
     pub fn unobserved(&self) -> impl Iterator<Item = &Spawn> {
-        self.spawns.iter().filter(|spawn| {
-            !self.joined.iter().any(|arguments| spawn.arguments.iter().all(|word| arguments.contains(word)))
+        let has_script = |arguments: &[String], script: &Path| {
+            arguments.iter().any(|word| Path::new(word).file_name() == script.file_name())
+        };
+        self.spawns.iter().filter(move |spawn| match spawn.expected {
+            Expected::Arguments => !self.joined.contains(&spawn.arguments),
+            Expected::Scripts => {
+                !self.joined.iter().any(|arguments| spawn.scripts.iter().all(|script| has_script(arguments, script)))
+            }
+            Expected::Nothing => true,
         })
     }
 }

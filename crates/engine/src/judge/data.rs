@@ -114,7 +114,7 @@ fn output_question(output: &Output) -> Question<'_> {
 fn output_reason(output: &Output, answer: &Answer) -> Option<Reason> {
     let (cause, now) = match answer {
         Err(error) => (Cause::Unreadable { error: error.clone() }, None),
-        Ok(None) if output.cache => return None,
+        Ok(None) if output.cache || output.sought && !output.declared => return None,
         Ok(None) => (Cause::Absent, None),
         Ok(now) if output.hash.is_some() && *now != output.hash => (Cause::Tampered, *now),
         Ok(_) => return None,

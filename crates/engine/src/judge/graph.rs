@@ -115,12 +115,12 @@ impl<'r> Graph<'r> {
         Some(runs[same.unwrap_or(0)])
     }
 
-    /// The outputs that must stay as written: artifacts, and those that another run read.
+    /// The outputs that must stay as written: artifacts, home-made caches, and those that another run read.
     pub fn guarded(&self, run: usize, record: &'r Record) -> impl Iterator<Item = &'r Output> {
-        record
-            .outputs
-            .iter()
-            .filter(move |output| output.declared || output.cache || self.used.contains(&(run, output.path.as_str())))
+        let is_cache = |output: &Output| output.cache || output.sought && self.writers[output.path.as_str()].len() == 1;
+        record.outputs.iter().filter(move |output| {
+            output.declared || is_cache(output) || self.used.contains(&(run, output.path.as_str()))
+        })
     }
 
     pub fn upstream_of(&self, run: usize) -> impl Iterator<Item = usize> {

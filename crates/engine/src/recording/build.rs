@@ -2,11 +2,13 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::env;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{env, fs};
 
+use unstale_store::handle;
 use unstale_store::record::{Command, Doubt, Origin, Python, Record, Recorded, Status, Tracking};
+use unstale_store::stamp::{Kind, Stamp};
 use unstale_syntax::summary::{Flags, Root, Summary, Sym};
 use unstale_trace::{Function, Seen};
 
@@ -14,7 +16,7 @@ use super::carried::Mentions;
 use super::code::Assembly;
 use super::data::Data;
 use super::hasher::Hasher;
-use super::{naming, own_cache, save};
+use super::{mentioned, naming, own_cache, save};
 use crate::origin::{Distribution, Origins};
 use crate::sources::{Parsed, Snapshot};
 use crate::{Error, Project, paths, secrets};
@@ -153,6 +155,8 @@ impl Builder<'_> {
                         .finish(&texts);
             }
         });
+        mentioned::add_for_unobserved(project, seen, &mut record);
+        self.drop_secrets_tried_as_paths(&mut record);
         tidy(&mut record);
         save::with_store(project, |store, lock| {
             let choice = base.map(|base| naming::choose(project, &base, &record));
@@ -167,6 +171,17 @@ impl Builder<'_> {
             }
             Ok(notices)
         })
+    }
+
+    fn drop_secrets_tried_as_paths(&self, record: &mut Record) {
+        if record.inputs.iter().any(|input| input.hash.is_none()) {
+            let words =
+                self.launch.argv.windows(2).filter(|pair| pair[0].starts_with("--")).map(|pair| (&pair[0], &pair[1]));
+            let named = self.launch.variables.iter().chain(words);
+            let is_secret = |(name, value): &(&String, &String)| value.len() >= 8 && secrets::is_secret_name(name);
+            let values: Vec<&str> = named.filter(is_secret).map(|(_, value)| value.as_str()).collect();
+            record.inputs.retain(|input| input.hash.is_some() || !values.iter().any(|it| input.path.contains(*it)));
+        }
     }
 
     fn python(&self, seen: &Seen) -> Option<Python> {
@@ -203,14 +218,11 @@ impl Builder<'_> {
                 if path.is_dir() && input.declared { inside.collect() } else { vec![path.clone()] };
             files.sort_unstable();
             for file in files {
-                if let Some(size) = fs::metadata(&file)
-                    .ok()
-                    .filter(|it| it.is_file())
-                    .map(|it| it.len())
-                    .filter(|&size| size <= SMALL_TEXT.min(left))
+                if let Some(stamp) =
+                    Stamp::of(&file).filter(|it| it.kind == Kind::File && it.size <= SMALL_TEXT.min(left))
                 {
-                    left = left.saturating_sub(size.max(4096));
-                    texts.extend(fs::read_to_string(file));
+                    left = left.saturating_sub(stamp.size.max(4096));
+                    texts.extend(handle::read(&file, &stamp).ok().and_then(|bytes| String::from_utf8(bytes).ok()));
                 }
             }
         }

@@ -55,6 +55,25 @@ fn cover<'a>(shared: usize, all: Vec<&'a str>, found: &mut (Vec<Group<'a>>, Vec<
     deeper.into_iter().for_each(|(prefix, inside)| cover(prefix.len(), inside, found));
 }
 
+impl Group<'_> {
+    /// A pattern that also holds how all the files' names begin and end.
+    pub fn narrower_pattern(&self) -> String {
+        let names = || self.paths.iter().map(|path| path.rsplit('/').next().unwrap_or(path).as_bytes());
+        let first = names().next().unwrap_or_default();
+        let is_plain = |byte: u8| byte.is_ascii_alphabetic() || b"._-".contains(&byte);
+        let shortest = names().map(<[u8]>::len).min().unwrap_or(0);
+        let start =
+            (0..shortest).take_while(|&at| is_plain(first[at]) && names().all(|it| it[at] == first[at])).count();
+        let from_end = |name: &[u8], back: usize| name[name.len() - 1 - back];
+        let is_shared = |&back: &usize| {
+            is_plain(from_end(first, back)) && names().all(|it| from_end(it, back) == from_end(first, back))
+        };
+        let end = first.len() - (0..shortest - start).take_while(is_shared).count();
+        let depth = if self.pattern.starts_with("**") { "**/" } else { "" };
+        format!("{depth}{}*{}", String::from_utf8_lossy(&first[..start]), String::from_utf8_lossy(&first[end..]))
+    }
+}
+
 fn by_endings(all: &[&str]) -> String {
     let ending = |path: &'_ &str| {
         Some(path.rsplit_once('.')?.1.to_owned()).filter(|end| end.chars().all(|c| c.is_ascii_alphanumeric()))

@@ -1,10 +1,12 @@
 //! A record's inputs and outputs, from what was done to each file.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use unstale_store::folder::{self, Found, Pattern};
+use unstale_store::handle::Handle;
 use unstale_store::parallel;
 use unstale_store::record::{Doubt, Input, Output, Record, Tracking};
 use unstale_store::stamp::{Kind, Stamp};
@@ -69,7 +71,7 @@ impl<'a> Data<'a> {
     }
 
     fn largest(&self) -> u64 {
-        self.project.config.files.stat_above_mb.saturating_mul(1 << 20)
+        self.project.config.files.largest()
     }
 
     pub fn outputs(&self) -> Vec<Output> {
@@ -82,21 +84,54 @@ impl<'a> Data<'a> {
             let hashed = it.used.artifact
                 || !it.is_log() && it.now.is_some_and(|now| now.kind == Kind::File && now.size <= self.largest());
             let hash = hashed.then(|| folder::content(&self.project.store.cache, it.path).ok()).flatten();
-            Output { path: path.into(), hash, declared: is_artifact(it), ..Output::default() }
+            let sought = it.used.sought && hash.is_some() && !it.used.appended;
+            Output { path: path.into(), hash, sought, declared: is_artifact(it), ..Output::default() }
         };
+        let mut patterns = Vec::new();
+        for group in groups {
+            match [group.pattern.clone(), group.narrower_pattern()]
+                .into_iter()
+                .find(|it| self.spares_inputs(&group, it))
+            {
+                Some(pattern) => {
+                    patterns.push(Output { path: group.folder, pattern: Some(pattern), ..Output::default() })
+                }
+                None => single.extend(group.paths),
+            }
+        }
         let mut outputs = parallel::map(&single, 16, output);
-        outputs.extend(groups.into_iter().map(|group| Output {
-            path: group.folder,
-            pattern: Some(group.pattern),
-            ..Output::default()
-        }));
+        outputs.extend(patterns);
         outputs
+    }
+
+    /// All that an output's pattern matches is taken for the run's own, so it must match no input.
+    fn spares_inputs(&self, group: &Group, pattern: &str) -> bool {
+        let holders = || paths::ancestors(&group.folder).map(|(folder, _)| folder).chain([&*group.folder]);
+        let on_disk = self.project.paths.resolve(&group.folder);
+        let is_listed = |listing: &Listing| {
+            let folder = Path::new(&listing.folder);
+            folder.starts_with(&on_disk) || on_disk.starts_with(folder) && listing.pattern.is_some()
+        };
+        let all_count = holders().any(|folder| self.files.get(folder).is_some_and(|it| it.used.input.is_some()))
+            || self.seen.many.keys().any(|(folder, _)| Path::new(folder).starts_with(&on_disk))
+            || self.seen.listings.values().any(is_listed);
+        let is_input = |found: Found| {
+            let it = self.files.get(&paths::join(&group.folder, &paths::escape(&found.below)));
+            !found.is_folder
+                && !it.is_some_and(Touched::is_written)
+                && (all_count || it.is_some_and(|it| it.used.read.is_some()))
+        };
+        !folder::walk(&on_disk, &Pattern::new(pattern), false).unwrap_or_default().into_iter().any(is_input)
     }
 
     /// Adds the inputs, once the outputs are in the record.
     pub fn add_inputs(&self, record: &mut Record) {
         let own = Own::new(&record.outputs);
-        let mut found = Inputs { data: self, own: &own, inputs: Vec::new(), doubts: Vec::new() };
+        let is_bare = |path: &str, it: &Touched| {
+            it.used.made_folder && it.now.is_some_and(|now| now.kind == Kind::Folder) && !own.touches(path)
+        };
+        let made = self.files.iter().filter(|(path, it)| is_bare(path, it)).map(|(_, it)| it.path).take(MOST_LISTED);
+        let mut found = Inputs { data: self, own: &own, made: made.collect(), inputs: Vec::new(), doubts: Vec::new() };
         found.folders();
         found.reads();
         found.listings();
@@ -110,7 +145,9 @@ impl<'a> Data<'a> {
     pub fn reading(&self, portable: &str, it: &Touched) -> Option<Reading> {
         let named =
             || it.used.named?.0.filter(|stamp| stamp.kind == Kind::File && !it.is_written() && it.used.wrote.is_none());
-        let reading = it.used.read.or_else(|| Some(Reading { stamp: named()?, log: None, as_source: true }))?;
+        let given =
+            || it.used.given.filter(|stamp| stamp.kind == Kind::File && Some(*stamp) == it.now && !it.is_written());
+        let reading = it.used.read.or_else(|| Some(hasher::reading(it.path, named().or_else(given)?, true)))?;
         let is_code = reading.as_source && it.used.input.is_none() && self.seen.is_loaded(it.path.as_os_str());
         // A folder that was filled under another name and then renamed.
         let in_own_folder =
@@ -133,6 +170,8 @@ impl<'a> Data<'a> {
 struct Inputs<'a> {
     data: &'a Data<'a>,
     own: &'a Own<'a>,
+    /// The folders that the run made and put no output in.
+    made: Vec<&'a Path>,
     inputs: Vec<Input>,
     doubts: Vec<Doubt>,
 }
@@ -144,16 +183,29 @@ impl Inputs<'_> {
 
     /// Hashes a folder as it is now. Whether no file in it is newer than `since`.
     fn folder(&mut self, path: &str, pattern: Option<&str>, by: Tracking, declared: bool, since: i64) -> bool {
+        let on_disk = self.data.project.paths.resolve(path);
+        let found = folder::walk(&on_disk, &files::pattern(by, pattern), by != Tracking::Names);
+        self.walked(
+            Input { path: path.into(), pattern: pattern.map(str::to_owned), by, hash: None, declared },
+            found,
+            since,
+        )
+    }
+
+    fn walked(&mut self, input: Input, found: io::Result<Vec<Found>>, since: i64) -> bool {
         let (known, newer) = (self.data.known, AtomicBool::new(false));
         let each = |path: &Path, stamp: &Stamp| {
-            newer.fetch_or(stamp.changed > since, Ordering::Relaxed);
+            if stamp.changed > since {
+                newer.store(true, Ordering::Relaxed);
+            }
             known.get(path, stamp)
         };
-        match files::hash(self.data.project, (path, pattern, by), self.own, each) {
-            Ok(hash) => {
-                self.inputs.push(Input { path: path.into(), pattern: pattern.map(str::to_owned), by, hash, declared })
-            }
-            Err(error) => self.doubt(path, format!("could not be hashed: {error}")),
+        match found
+            .and_then(|found| files::hash_found(self.data.project, (&input.path, input.by), self.own, found, each))
+        {
+            Ok(hash) => self.inputs.push(Input { hash: Some(hash), ..input }),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => self.inputs.push(input),
+            Err(error) => self.doubt(&input.path, format!("could not be hashed: {error}")),
         }
         !newer.into_inner()
     }
@@ -193,8 +245,12 @@ impl Inputs<'_> {
         }
         let (groups, rest) = collapse(steady);
         single.extend(rest);
+        let mut many = self.read_in_bulk(&folders);
         for group in groups {
-            self.group(group, &mut single);
+            self.group(group, &mut many, &mut single);
+        }
+        for (folder, pattern, since) in many {
+            self.group_whole(&folder, &pattern, since, |_| Some(false));
         }
         let input = |&path: &&str| {
             let it = &data.files[path];
@@ -215,21 +271,62 @@ impl Inputs<'_> {
                 Some(input) => self.inputs.push(input),
                 // The run could not read it either.
                 None if data.files[*path].now == data.files[*path].used.read.map(|it| it.stamp)
-                    && std::fs::File::open(data.files[*path].path).is_err() => {}
+                    && data.files[*path].now.is_some_and(|now| Handle::open(data.files[*path].path, &now).is_err()) => {
+                }
                 None => self.doubt(path, "changed while the run was using it"),
             }
         }
     }
 
-    fn group<'g>(&mut self, group: Group<'g>, single: &mut Vec<&'g str>) {
-        let all = folder::walk(&self.data.project.paths.resolve(&group.folder), &Pattern::new(&group.pattern), true)
-            .unwrap_or_default();
-        let sparse = all.len() > 4 * group.paths.len() || all.len() < group.paths.len();
-        if sparse && group.paths.len() <= MOST_LISTED {
-            return single.extend(group.paths);
+    /// Each folder and pattern that was read in bulk, and since when, unless one of `folders` holds it.
+    fn read_in_bulk(&self, folders: &[String]) -> Vec<(String, String, i64)> {
+        let project = self.data.project;
+        let many = self.data.seen.many.iter();
+        let many = many.map(|((folder, end), &at)| (project.paths.portable(Path::new(folder)), format!("*.{end}"), at));
+        let is_held = |path: &str| paths::ancestors(path).any(|(above, _)| folders.iter().any(|it| it == above));
+        let counts = |path: &str| !is_held(path) && !project.config.files.exclude.matches(path);
+        many.filter(|(folder, pattern, _)| counts(&paths::join(folder, pattern))).collect()
+    }
+
+    /// Takes out of `many` what the group covers.
+    fn group<'g>(&mut self, group: Group<'g>, many: &mut Vec<(String, String, i64)>, single: &mut Vec<&'g str>) {
+        let (pattern, mut since) = (Pattern::new(&group.pattern), i64::MAX);
+        many.retain(|(folder, files, at)| {
+            let path = paths::join(folder, files);
+            let covered = paths::ancestors(&path)
+                .any(|(above, below)| above == group.folder && pattern.matches(Path::new(below)));
+            if covered {
+                since = since.min(*at);
+            }
+            !covered
+        });
+        let read = group.paths.len();
+        let is_sparse = |found: usize| {
+            let sparse = since == i64::MAX && (found > 4 * read || found < read);
+            (!sparse || read > MOST_LISTED).then_some(sparse)
+        };
+        if !self.group_whole(&group.folder, &group.pattern, since, is_sparse) {
+            single.extend(group.paths);
         }
-        let by = if sparse { Tracking::Stat } else { self.affordable(&all) };
-        self.folder(&group.folder, Some(&group.pattern), by, false, i64::MAX);
+    }
+
+    /// Adds all the files that match as one input, unless `is_sparse`, given their number, says `None`.
+    fn group_whole(
+        &mut self,
+        path: &str,
+        pattern: &str,
+        since: i64,
+        is_sparse: impl Fn(usize) -> Option<bool>,
+    ) -> bool {
+        let found = folder::walk(&self.data.project.paths.resolve(path), &Pattern::new(pattern), true);
+        let all = found.as_deref().unwrap_or_default();
+        let Some(sparse) = is_sparse(all.len()) else { return false };
+        let by = if sparse { Tracking::Stat } else { self.affordable(all) };
+        let input = Input { path: path.into(), pattern: Some(pattern.into()), by, hash: None, declared: false };
+        if !self.walked(input, found, since) {
+            self.doubt(path, "changed while the run was using it");
+        }
+        true
     }
 
     fn names_then(&self, folder: &str, listing: &Listing) -> Option<Hash> {
@@ -238,7 +335,16 @@ impl Inputs<'_> {
             is_folder: *is_folder,
             stamp: None,
         });
-        let mut found = found.collect();
+        let mut found: Vec<Found> = found.collect();
+        // A folder that the run made afterwards is there for every check.
+        let pattern = files::pattern(Tracking::Names, listing.pattern.as_deref());
+        let made = self.made.iter().filter_map(|made| made.strip_prefix(Path::new(&listing.folder)).ok());
+        let mut made = made.filter(|below| below.file_name().is_some() && pattern.matches(below)).peekable();
+        if made.peek().is_some() {
+            found.extend(made.map(|below| Found { below: below.into(), is_folder: true, stamp: None }));
+            folder::sort(&mut found);
+            found.dedup_by(|a, b| a.below == b.below);
+        }
         files::retain_others(self.data.project, folder, self.own, &mut found);
         Some(files::names(Path::new(&listing.folder), &found))
     }
@@ -288,7 +394,9 @@ impl Inputs<'_> {
     fn probes(&mut self) {
         let data = self.data;
         let counts = |path: &str, it: &Touched| {
-            !self.is_own(path) && it.used.named.is_none() && !data.seen.is_loaded(it.path.as_os_str())
+            !self.is_own(path)
+                && (it.used.named.is_none() || it.now.is_none())
+                && !data.seen.is_loaded(it.path.as_os_str())
         };
         let probed: BTreeMap<&str, bool> = data
             .files

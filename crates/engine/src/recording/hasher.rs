@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use unstale_store::content;
-use unstale_store::stamp::Stamp;
+use unstale_store::stamp::{self, Stamp};
 use unstale_syntax::Hash;
 use unstale_trace::{File, Reading};
 
@@ -40,11 +40,11 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 pub fn reading(path: &Path, stamp: Stamp, as_source: bool) -> Reading {
-    Reading { stamp, log: content::write_ahead_log(path, &stamp).map(|(_, log)| log), as_source }
+    Reading { at: stamp::now(), stamp, log: content::write_ahead_log(path, &stamp).map(|(_, log)| log), as_source }
 }
 
 pub fn is_unchanged(path: &Path, was: &Reading) -> bool {
-    Stamp::of(path).is_some_and(|stamp| reading(path, stamp, was.as_source) == *was)
+    Stamp::of(path) == Some(was.stamp) && reading(path, was.stamp, false).log == was.log
 }
 
 impl Hasher {

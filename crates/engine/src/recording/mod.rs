@@ -1,11 +1,13 @@
 //! From observations to a record in the store.
 
 mod build;
+mod bulk;
 mod carried;
 mod code;
 mod collapse;
 mod data;
 mod hasher;
+mod mentioned;
 mod naming;
 mod own_cache;
 mod programs;

@@ -1,35 +1,78 @@
 //! What can be told of a child process from its command line: the files that it names, and whether it is Python.
 
-use std::env;
-use std::fs::File;
-use std::io::Read;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use unstale_store::folder::{self, Pattern};
 use unstale_store::stamp::{self, Kind, Stamp};
-use unstale_trace::{Event, Listing, Spawn};
+use unstale_trace::{Event, Expected, Listing, Spawn, WriteMode, Writing};
 
 use super::system::System;
 use super::watch::split_glob;
+use super::{hasher, mentioned};
 
-const LARGEST_SCRIPT: u64 = 256 << 10;
 const DEEPEST_SCRIPT: usize = 4;
+/// The endings of files that another interpreter runs, and that may name more files.
+const SCRIPTS: &str = "sh bash zsh r rmd jl pl awk sed rb js mjs ts lua m sql mk smk nf do gp gnuplot tcl ps1 bat";
+/// Programs that read a file that their command line does not name.
+const IMPLIED: [(&str, &str); 3] =
+    [("make", "GNUmakefile makefile Makefile"), ("just", "justfile Justfile"), ("snakemake", "Snakefile")];
 
-pub fn examine(argv: &[String], folder: &Path, system: &System) -> Vec<Event> {
-    let mut examiner = Examiner { folder, system, events: Vec::new(), now: stamp::now() };
+/// Without `inherits_session` the child gets an environment in which it cannot find its parent.
+pub fn examine(argv: &[String], folder: &Path, system: &System, inherits_session: bool) -> Vec<Event> {
+    let mut examiner = Examiner {
+        folder: folder.to_owned(),
+        system,
+        inherits_session,
+        searched: BTreeSet::new(),
+        events: Vec::new(),
+        now: stamp::now(),
+    };
     examiner.command(argv, 0);
     examiner.events
 }
 
+/// This process's `< input` and `> output`, where the system tells of them.
+pub fn redirections(system: &System) -> Vec<Event> {
+    let [input, output, errors] = [0, 1, 2].map(|number| fs::read_link(format!("/proc/self/fd/{number}")).ok());
+    let file = |path: Option<PathBuf>| {
+        let path = path.filter(|path| path.is_absolute() && !system.owns(path))?;
+        Some((Stamp::of(&path).filter(|stamp| stamp.kind == Kind::File)?, path))
+    };
+    let is_data = |path: &PathBuf| {
+        system.is_in_project(path)
+            && Some(path) != errors.as_ref()
+            && path.extension().is_none_or(|end| end != "log" && end != "out")
+    };
+    let read =
+        file(input).map(|(stamp, path)| Event::Read(path.as_os_str().into(), hasher::reading(&path, stamp, true)));
+    let wrote = file(output.filter(is_data)).map(|(stamp, path)| {
+        let before = Some(stamp).filter(|stamp| stamp.size > 0);
+        Event::Wrote(
+            path.as_os_str().into(),
+            Writing { at: stamp::now(), before, mode: WriteMode::Append, figure: false },
+        )
+    });
+    read.into_iter().chain(wrote).collect()
+}
+
 struct Examiner<'a> {
-    folder: &'a Path,
+    folder: PathBuf,
     system: &'a System,
+    inherits_session: bool,
+    /// The programs and scripts whose text has been searched.
+    searched: BTreeSet<PathBuf>,
     events: Vec<Event>,
     now: i64,
 }
 
+fn file_name(word: &str) -> &str {
+    word.rsplit(['/', '\\']).next().unwrap_or(word)
+}
+
 fn is_python(word: &str) -> bool {
-    let name = word.rsplit(['/', '\\']).next().unwrap_or(word).trim_end_matches(".exe");
+    let name = file_name(word).trim_end_matches(".exe");
     ["python", "pypy"]
         .iter()
         .filter_map(|start| name.strip_prefix(start))
@@ -37,67 +80,110 @@ fn is_python(word: &str) -> bool {
 }
 
 fn is_shell(word: &str) -> bool {
-    ["sh", "bash", "dash", "zsh", "ksh", "cmd.exe"].contains(&word.rsplit(['/', '\\']).next().unwrap_or(word))
+    ["sh", "bash", "dash", "zsh", "ksh", "cmd.exe"].contains(&file_name(word))
 }
 
 impl Examiner<'_> {
     fn command(&mut self, argv: &[String], depth: usize) {
-        let Some(first) = argv.first() else { return };
-        let program = self.find(first);
-        let text = program.as_deref().and_then(script_text).unwrap_or_default();
-        let interpreter: Vec<&str> =
-            text.strip_prefix("#!").and_then(|rest| rest.lines().next()).unwrap_or_default().split(' ').collect();
-        let own_program = program.filter(|program| self.system.is_in_project(program) && !self.system.owns(program));
-        let python = argv.iter().position(|word| is_python(word));
-
-        if let Some(at) = python.filter(|&at| at + 1 < argv.len() && !["-V", "--version"].contains(&&*argv[at + 1])) {
-            self.python(&argv[at + 1..], depth == 0 && at == 0);
-        } else if own_program.is_some() && interpreter.iter().any(|word| is_python(word)) {
-            self.events
-                .push(Event::Spawned(Spawn { arguments: Vec::new(), scripts: own_program.iter().cloned().collect() }));
+        let Some((first, arguments)) = argv.split_first() else { return };
+        let own_program = self.find(first).filter(|it| self.system.is_in_project(it) && !self.system.owns(it));
+        let is_own_python =
+            own_program.as_ref().is_some_and(|program| interpreter(program).iter().any(|it| is_python(it)));
+        let is_chatter = ["echo", "printf", "which", "command", "type"].contains(&&**first);
+        let python = argv.iter().position(|word| is_python(word)).filter(|_| !is_chatter);
+        match python {
+            Some(at) if argv.get(at + 1).is_none_or(|word| ["-V", "--version"].contains(&&**word)) => {}
+            Some(at) => self.python(&argv[at + 1..], None, depth == 0 && at == 0),
+            None if is_own_python => self.python(arguments, own_program.clone(), false),
+            None => {}
+        }
+        own_program.into_iter().for_each(|program| self.program(program, depth));
+        for name in IMPLIED.iter().filter(|(program, _)| *program == file_name(first)).flat_map(|it| it.1.split(' ')) {
+            self.program(self.folder.join(name), depth);
+        }
+        let inline = arguments
+            .iter()
+            .position(|word| word.starts_with('-') && !word.starts_with("--") && word.ends_with('c') || word == "/c");
+        if let Some(text) = inline.filter(|_| is_shell(first)).and_then(|at| arguments.get(at + 1)) {
+            self.script(text, depth);
+        } else if is_shell(first) || ["source", "."].contains(&&**first) {
+            let script = arguments.iter().map(|word| self.folder.join(word)).find(|path| path.is_file());
+            script.into_iter().for_each(|path| self.search(&path.components().collect::<PathBuf>(), true, depth));
         }
         // A Python child tells for itself what it reads.
-        let arguments = argv.iter().skip(1).take(python.map_or(usize::MAX, |at| at.saturating_sub(1)));
-        for word in arguments.clone() {
-            self.name(word.split_once('=').map_or(word, |(_, value)| value));
-        }
-        own_program.iter().for_each(|program| self.named(program.clone()));
-
-        if own_program.is_some() && interpreter.iter().any(|word| is_shell(word)) {
-            self.script(&text, depth);
-        }
-        if is_shell(first) || ["source", "."].contains(&&**first) {
-            let inline = argv.iter().any(|word| word.starts_with('-') && word.ends_with('c') || word == "/c");
-            for word in arguments.filter(|word| !word.starts_with('-')).take(1) {
-                self.script(
-                    &if inline { word.clone() } else { script_text(&self.folder.join(word)).unwrap_or_default() },
-                    depth,
-                );
-            }
+        let told = python.map_or(if is_own_python { 0 } else { usize::MAX }, |at| at.saturating_sub(1));
+        for word in arguments.iter().take(told) {
+            self.name(word.split_once('=').map_or(word, |(_, value)| value), depth);
         }
     }
 
     /// `exact` if these are the very arguments that the child gets.
-    fn python(&mut self, arguments: &[String], exact: bool) {
-        let script =
-            arguments.iter().find(|word| !word.starts_with('-')).filter(|word| self.folder.join(word).is_file());
-        let expected = if exact { arguments.to_vec() } else { script.cloned().into_iter().collect() };
+    fn python(&mut self, arguments: &[String], script: Option<PathBuf>, exact: bool) {
+        let named = || Some(self.folder.join(arguments.iter().find(|word| !word.starts_with('-'))?));
+        let expected = match (self.inherits_session, exact) {
+            (false, _) => Expected::Nothing,
+            (true, true) => Expected::Arguments,
+            (true, false) => Expected::Scripts,
+        };
+        let scripts = script.or_else(named).filter(|script| script.is_file()).into_iter().collect();
         self.events.push(Event::Spawned(Spawn {
-            arguments: expected,
-            scripts: script.map(|it| self.folder.join(it)).into_iter().collect(),
+            expected,
+            arguments: arguments.to_vec(),
+            scripts,
+            folder: self.folder.clone(),
         }));
+    }
+
+    fn program(&mut self, path: PathBuf, depth: usize) {
+        let interpreter = interpreter(&path);
+        if path.is_file() && !interpreter.iter().any(|word| is_python(word)) {
+            self.search(&path, interpreter.iter().any(|word| is_shell(word)), depth);
+        }
+        self.named(path);
+    }
+
+    /// Finds the commands in a shell script, and the files that any program's text names.
+    fn search(&mut self, path: &Path, as_shell: bool, depth: usize) {
+        if depth >= DEEPEST_SCRIPT || self.system.owns(path) || !self.searched.insert(path.to_owned()) {
+            return;
+        }
+        let text = mentioned::text_of(path);
+        if as_shell {
+            self.script(&String::from_utf8_lossy(&text), depth);
+        }
+        for file in mentioned::files(&text, &[&self.folder, path.parent().unwrap_or(path)]) {
+            self.argument(file, depth + 1);
+        }
+        self.events.push(Event::Note(
+            "of the files that programs other than Python read, only those that their command or text names are known"
+                .into(),
+        ));
     }
 
     /// Not a shell's parse: only enough to find the words that are paths or programs.
     fn script(&mut self, text: &str, depth: usize) {
+        let (text, start) = (text.replace("\\\n", " "), self.folder.clone());
         let lines = text.lines().filter(|line| depth < DEEPEST_SCRIPT && !line.trim_start().starts_with('#'));
         for command in lines.flat_map(|line| line.split([';', '|', '&', '(', ')', '`'])) {
             let words =
                 shlex::split(command).unwrap_or_else(|| command.split_whitespace().map(str::to_owned).collect());
+            let redirected = words.iter().skip_while(|word| !word.starts_with(['<', '>']));
+            redirected.flat_map(|word| word.split(['<', '>'])).for_each(|word| self.name(word, depth));
             let words = words.iter().flat_map(|word| word.split(['<', '>'])).filter(|word| !word.is_empty());
             let is_prelude =
                 |word: &&str| word.contains('=') || ["do", "then", "else", "if", "exec", "time"].contains(word);
-            self.command(&words.skip_while(is_prelude).map(str::to_owned).collect::<Vec<_>>(), depth + 1);
+            match &words.skip_while(is_prelude).map(str::to_owned).collect::<Vec<_>>()[..] {
+                [cd, to] if cd == "cd" && self.folder.join(to).is_dir() => {
+                    self.folder = crate::paths::tidy(&self.folder.join(to))
+                }
+                argv => self.command(argv, depth + 1),
+            }
+        }
+        // A `cd` may have been in a subshell.
+        if std::mem::replace(&mut self.folder, start) != self.folder {
+            mentioned::files(text.as_bytes(), &[&self.folder])
+                .into_iter()
+                .for_each(|file| self.argument(file, depth + 1));
         }
     }
 
@@ -110,7 +196,7 @@ impl Examiner<'_> {
             .find(|it| it.is_file())
     }
 
-    fn name(&mut self, word: &str) {
+    fn name(&mut self, word: &str, depth: usize) {
         if word.is_empty() || word.starts_with('-') || word.len() > 1024 || word.contains(['\n', '\0']) {
             return;
         }
@@ -128,7 +214,32 @@ impl Examiner<'_> {
                     found,
                 }));
             }
-            _ => self.named(path),
+            _ => {
+                // The child may be looking for it.
+                let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "._-/".contains(c));
+                let has_ending = path
+                    .extension()
+                    .and_then(|end| end.to_str())
+                    .is_some_and(|end| end.len() <= 7 && end.starts_with(char::is_alphabetic));
+                if is_plain
+                    && has_ending
+                    && self.system.is_in_project(&path)
+                    && !self.system.owns(&path)
+                    && !path.exists()
+                {
+                    self.events.push(Event::Probed(path.as_os_str().into(), false));
+                }
+                self.argument(path, depth);
+            }
+        }
+    }
+
+    fn argument(&mut self, path: PathBuf, depth: usize) {
+        let is_script = path.extension().is_some_and(|end| SCRIPTS.split(' ').any(|it| end.eq_ignore_ascii_case(it)));
+        if self.system.is_in_project(&path) && (is_script || is_program(&path)) {
+            self.program(path, depth)
+        } else {
+            self.named(path)
         }
     }
 
@@ -144,8 +255,24 @@ impl Examiner<'_> {
     }
 }
 
-fn script_text(path: &Path) -> Option<String> {
-    Stamp::of(path).filter(|stamp| stamp.kind == Kind::File && stamp.size <= LARGEST_SCRIPT)?;
-    let mut text = String::new();
-    File::open(path).ok()?.read_to_string(&mut text).ok().map(|_| text)
+/// How a file begins.
+fn head(path: &Path) -> Vec<u8> {
+    let read = || {
+        let stamp = Stamp::of(path).filter(|stamp| stamp.kind == Kind::File)?;
+        unstale_store::handle::read(path, &Stamp { size: stamp.size.min(256), ..stamp }).ok()
+    };
+    read().unwrap_or_default()
+}
+
+fn is_program(path: &Path) -> bool {
+    let head = head(path);
+    [&b"#!"[..], b"\x7fELF", b"\xcf\xfa\xed\xfe", b"MZ\x90"].iter().any(|start| head.starts_with(start))
+}
+
+/// The words of a script's `#!` line.
+fn interpreter(path: &Path) -> Vec<String> {
+    let head = head(path);
+    let head = String::from_utf8_lossy(&head);
+    let line = head.strip_prefix("#!").and_then(|rest| rest.lines().next());
+    line.unwrap_or_default().split_whitespace().map(str::to_owned).collect()
 }

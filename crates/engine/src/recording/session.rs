@@ -10,6 +10,7 @@ use unstale_trace::family::Family;
 use unstale_trace::{Event, How, Interpreter, Seen};
 
 use super::build::{Builder, Launch, Memory, Name};
+use super::bulk::Bulk;
 use super::carried::{Boundary, Carrier};
 use super::hasher::Hasher;
 use super::queries::Values;
@@ -52,6 +53,11 @@ pub struct Session {
     /// Fingerprints of what has been reported since the last run boundary.
     pub(super) recent: FxHashSet<u64>,
     pub(super) folder: Option<PathBuf>,
+    /// Links that the program has resolved, each after its target.
+    pub(super) links: Vec<(PathBuf, PathBuf)>,
+    pub(super) open_folders: Vec<PathBuf>,
+    pub(super) importing: bool,
+    pub(super) bulk: Bulk,
     /// Its values belong to its parent's run.
     is_worker: bool,
     wrapper: Option<String>,
@@ -95,12 +101,19 @@ impl Session {
             values: Values::default(),
             recent: FxHashSet::default(),
             folder: None,
+            links: Vec::new(),
+            open_folders: Vec::new(),
+            importing: false,
+            bulk: Bulk::default(),
             is_worker,
             runs: 0,
             started: Instant::now(),
             notices,
         };
         session.observe(Event::Interpreter(interpreter));
+        if !is_worker {
+            session.redirections();
+        }
         session
     }
 
@@ -110,6 +123,15 @@ impl Session {
 
     pub fn family(&self) -> &Family {
         &self.family
+    }
+
+    fn forget_recent(&mut self) {
+        self.recent.clear();
+        self.bulk = Bulk::default();
+    }
+
+    pub fn is_worker(&self) -> bool {
+        self.is_worker
     }
 
     pub fn lasting(&self) -> &Seen {
@@ -144,7 +166,10 @@ impl Session {
         let only = (self.open.len() == 1).then_some(0);
         match self.open.iter().position(|open| Some(open.id) == run).or(only) {
             Some(at) => self.open[at].seen.apply(event),
-            None if self.is_worker || self.wrapper.is_some() => self.family.tell(&event),
+            None if self.is_worker || self.wrapper.is_some() => {
+                self.family.tell(&event);
+                self.outside.apply(event);
+            }
             None => self.outside.apply(event),
         }
     }
@@ -180,7 +205,7 @@ impl Session {
         (self.outside.values, self.outside.params) = Default::default();
         std::mem::take(&mut self.open).iter().for_each(|run| self.outside.inherit(&run.seen));
         self.is_worker = true;
-        self.recent.clear();
+        self.forget_recent();
         self.notices.clear();
     }
 
@@ -188,7 +213,7 @@ impl Session {
     pub fn new_epoch(&mut self) -> bool {
         let moved = self.family.is_child() && self.family.epoch_moved();
         if moved {
-            self.recent.clear();
+            self.forget_recent();
             self.family.tell(&Event::Task);
         }
         moved
@@ -204,7 +229,7 @@ impl Session {
         }
         news.events.into_iter().for_each(|event| self.file_away(event));
         self.family.next_epoch();
-        self.recent.clear();
+        self.forget_recent();
     }
 
     /// `None` for the run that `unstale run` is already recording.

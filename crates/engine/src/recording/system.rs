@@ -66,7 +66,7 @@ impl System {
             None if SCRATCH
                 .iter()
                 .any(|scratch| path.as_os_str().as_encoded_bytes().starts_with(scratch.as_bytes()))
-                && path.parent() != Some(Path::new("/dev/shm")) =>
+                && !is_shared_memory(path) =>
             {
                 (&self.inside, path.as_os_str().as_encoded_bytes())
             }
@@ -80,6 +80,12 @@ impl System {
         let mut names = rest.split(|&byte| std::path::is_separator(byte.into())).flat_map(str::from_utf8);
         folders.iter().any(|folder| below(path, folder).is_some()) || names.any(is_tools)
     }
+}
+
+/// Libraries' segments and semaphores lie directly in the folder, and have no ending as data files do.
+fn is_shared_memory(path: &Path) -> bool {
+    let is_data = |end: &OsStr| end.len() <= 8 && !path.as_os_str().as_encoded_bytes().starts_with(b"/dev/shm/sem.");
+    path.parent() == Some(Path::new("/dev/shm")) && !path.extension().is_some_and(is_data)
 }
 
 /// `Path::strip_prefix` for tidy paths, at a tenth of the cost.

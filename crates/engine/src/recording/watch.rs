@@ -5,17 +5,23 @@ use std::path::{Component, Path, PathBuf};
 use std::{env, fs};
 
 use rustc_hash::FxBuildHasher;
-use unstale_store::folder;
 use unstale_store::record::Tracking;
 use unstale_store::stamp::{self, Kind, Stamp};
-use unstale_trace::{Event, File, Listing, WriteMode, Writing};
+use unstale_store::{folder, handle};
+use unstale_trace::{Event, File, Listing, Seen, WriteMode, Writing};
 
 use super::session::{RunId, Session};
 use super::{hasher, programs};
-use crate::{Error, files, paths};
+use crate::{Error, files, paths, secrets};
 
 /// Past this many paths between run boundaries, a file that is read stands for its whole folder.
 const MOST_PATHS: usize = 1_000_000;
+
+const IN_BULK: &str = "read in bulk";
+/// A file that is opened for update may only be read, so a larger one is not worth making the program wait.
+const LARGEST_HASHED_AT_ONCE: u64 = 64 << 20;
+const MOST_LINKS: usize = 64;
+const MOST_OPEN_FOLDERS: usize = 8;
 
 /// Who asked for a file.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -28,8 +34,25 @@ pub enum Caller {
 impl Session {
     /// Whether this has not been reported since the last run boundary.
     pub fn is_news(&mut self, what: impl Hash) -> bool {
-        let key = FxBuildHasher.hash_one(what);
+        let key = FxBuildHasher.hash_one((what, self.importing));
         if self.recent.len() < 2 * MOST_PATHS { self.recent.insert(key) } else { !self.recent.contains(&key) }
+    }
+
+    /// What `work` reads counts for every later run if a module is being imported, since the module keeps it.
+    pub fn while_importing<T>(&mut self, importing: bool, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.importing = importing;
+        let result = work(self);
+        self.importing = false;
+        result
+    }
+
+    pub fn observe_read(&mut self, event: Event) {
+        if self.importing {
+            let mut seen = Box::<Seen>::default();
+            seen.apply(event.clone());
+            self.observe(Event::Lasting(seen));
+        }
+        self.observe(event);
     }
 
     pub fn changed_folder(&mut self) {
@@ -58,9 +81,16 @@ impl Session {
     }
 
     pub fn read(&mut self, path: &Path, caller: Caller) {
-        let Some(path) = self.fresh_path(path, caller) else { return };
+        let path = self.absolute(path);
+        if let Some(kind @ (folder, ending)) = self.bulk.covers(&path) {
+            if self.is_news((path.as_os_str(), IN_BULK)) && self.is_news(kind) {
+                self.observe_read(Event::ReadMany(folder.into(), ending.into(), stamp::now()));
+            }
+            return;
+        }
+        let Some(path) = self.fresh_path(&path, caller) else { return };
         match Stamp::of(&path) {
-            None => self.missing(&path),
+            None => self.missing(&path, true),
             Some(stamp) if stamp.kind == Kind::Folder => {}
             Some(stamp) if stamp.kind == Kind::Special => {
                 self.observe(Event::Note(format!(
@@ -69,58 +99,134 @@ impl Session {
                 )));
             }
             Some(_) if self.recent.len() > MOST_PATHS => {
-                if let Some(folder) = path.parent().filter(|folder| self.is_news((folder.as_os_str(), Tracking::Stat)))
-                {
+                if let Some(folder) = path.parent().filter(|folder| self.is_news((folder.as_os_str(), "whole"))) {
                     self.observe(Event::Input(folder.as_os_str().into(), Tracking::Stat, stamp::now()));
                 }
             }
-            Some(stamp) => self.read_stamped(&path, stamp, caller),
+            Some(stamp) => {
+                self.read_stamped(&path, stamp, caller);
+                if stamp.changed < self.outside.since {
+                    let spellings = self.through_links(&path);
+                    spellings.iter().for_each(|path| self.read(path, caller));
+                    if spellings.is_empty() && caller == Caller::Anyone {
+                        self.bulk.count(&path);
+                    }
+                }
+            }
         }
+    }
+
+    /// A name that is not in the working folder is looked for in the folders that were last opened.
+    pub fn opened_by_descriptor(&mut self, name: &Path) -> PathBuf {
+        let here = self.absolute(name);
+        let others = self.open_folders.iter().map(|folder| folder.join(name));
+        let path = [here.clone()].into_iter().chain(others).find(|path| path.exists()).unwrap_or(here);
+        if path.is_dir() {
+            self.open_folders.truncate(MOST_OPEN_FOLDERS - 1);
+            self.open_folders.insert(0, path.clone());
+        }
+        path
+    }
+
+    pub fn library_loaded(&mut self, path: &Path) {
+        if path.is_relative() || self.system.is_in_project(path) {
+            let path = self.absolute(path);
+            if !self.system.owns(&path) && path.is_file() {
+                self.while_importing(true, |session| session.read(&path, Caller::Anyone));
+            }
+        }
+    }
+
+    /// The program has asked where a link leads, and will use that path. The link may later lead elsewhere.
+    pub fn resolved_link(&mut self, link: &Path) {
+        let link = self.absolute(link);
+        if self.system.is_in_project(&link) && !self.system.owns(&link) && link.is_symlink() {
+            let pair = (crate::project::real(&link), link);
+            if !pair.1.starts_with(&pair.0) && !self.links.contains(&pair) {
+                self.links.truncate(MOST_LINKS - 1);
+                self.links.insert(0, pair);
+            }
+        }
+    }
+
+    fn through_links(&self, path: &Path) -> Vec<PathBuf> {
+        let respelt = |(target, link): &(PathBuf, PathBuf)| {
+            Some(link.components().chain(path.strip_prefix(target).ok()?.components()).collect::<PathBuf>())
+        };
+        self.links.iter().filter_map(respelt).filter(|it: &PathBuf| it.as_os_str().len() < 1024).collect()
+    }
+
+    /// The files that standard input and output were redirected from and to.
+    pub fn redirections(&mut self) {
+        programs::redirections(&self.system).into_iter().for_each(|event| self.observe(event));
     }
 
     fn read_stamped(&mut self, path: &Path, stamp: Stamp, caller: Caller) {
         let (file, reading) =
             (File::from(path.as_os_str()), hasher::reading(path, stamp, caller == Caller::SourceReader));
-        let is_small = stamp.size <= self.project.config.files.stat_above_mb.saturating_mul(1 << 20);
+        let is_small = stamp.size <= self.project.config.files.largest();
         // A child's parent does its hashing.
-        if is_small && !self.family.is_child() && !reading.as_source {
+        if is_small && !self.family.is_child() && !reading.as_source && !folder::is_sidecar(Path::new(""), path) {
             self.hasher.add(file.clone(), reading);
         }
-        self.observe(Event::Read(file, reading));
+        self.observe_read(Event::Read(file, reading));
     }
 
-    fn missing(&mut self, path: &Path) {
-        if self.system.is_in_project(path) && self.recent.len() <= MOST_PATHS {
-            self.observe(Event::Probed(path.as_os_str().into(), false));
+    /// Whether it counts that this path is missing. Libraries also try URLs, tokens and whole documents as paths.
+    fn is_missed(&self, path: &Path) -> bool {
+        let text = path.strip_prefix(self.project.root()).unwrap_or(path).to_string_lossy();
+        self.system.is_in_project(path)
+            && text.len() < 1024
+            && !text.contains(['\n', '{', '"', '<'])
+            && !text.contains(":/")
+            && secrets::scrub_text(&text) == text
+    }
+
+    fn missing(&mut self, path: &Path, sought: bool) {
+        if self.recent.len() <= MOST_PATHS && self.is_missed(path) {
+            self.observe_read(Event::Probed(path.as_os_str().into(), false));
+            if sought {
+                self.observe(Event::Sought(path.as_os_str().into()));
+            }
         }
     }
 
     /// Someone asked whether the path exists. That it does counts only if `by_user` says so.
     pub fn probe(&mut self, path: &Path, by_user: bool) {
         match self.fresh_path(path, ("probe", by_user)) {
-            Some(path) if !path.exists() => self.missing(&path),
+            Some(path) if !path.exists() => self.missing(&path, by_user),
             Some(path) if by_user && self.recent.len() <= MOST_PATHS => {
-                self.observe(Event::Probed(path.as_os_str().into(), true))
+                self.observe_read(Event::Probed(path.as_os_str().into(), true))
             }
             _ => {}
         }
     }
 
     pub fn write(&mut self, path: &Path, mode: WriteMode, figure: bool) {
-        if mode == WriteMode::Update && self.absolute(path).exists() {
-            self.read(path, Caller::Anyone);
-        }
-        let Some(path) = self.fresh_path(path, mode).filter(|_| self.recent.len() <= MOST_PATHS) else { return };
+        let mode = match mode {
+            WriteMode::Create if self.absolute(path).exists() => return,
+            WriteMode::Create => WriteMode::Replace,
+            WriteMode::Update if self.absolute(path).exists() => {
+                handle::may_be_locked(path);
+                self.read(path, Caller::Anyone);
+                mode
+            }
+            _ => mode,
+        };
+        let Some(path) = self.fresh_path(path, ("write", mode)).filter(|_| self.recent.len() <= MOST_PATHS) else {
+            return;
+        };
         let before = Stamp::of(&path);
         if before.is_some_and(|stamp| stamp.kind != Kind::File) {
             return;
         }
-        if mode != WriteMode::Update && before.is_some() {
+        if before.is_some_and(|stamp| mode != WriteMode::Update || stamp.size <= LARGEST_HASHED_AT_ONCE) {
             self.keep_what_was_read(&path);
         }
-        self.observe(Event::Wrote(path.as_os_str().into(), Writing { before, mode, figure }));
+        self.observe(Event::Wrote(path.as_os_str().into(), Writing { at: stamp::now(), before, mode, figure }));
     }
 
+    /// The file is about to be removed, or to get another stamp.
     pub fn remove(&mut self, path: &Path) {
         let path = self.absolute(path);
         self.keep_what_was_read(&path);
@@ -132,6 +238,15 @@ impl Session {
         self.write(to, WriteMode::Replace, false);
     }
 
+    /// A second name for a file. It may be gone by the end of the run, so the first name is the input.
+    pub fn link(&mut self, file: &Path, name: &Path) {
+        if self.absolute(file).is_file() {
+            self.read(file, Caller::Anyone);
+            self.remove(file);
+            self.write(name, WriteMode::Create, false);
+        }
+    }
+
     pub fn make_folder(&mut self, path: &Path) {
         if let Some(path) = self.fresh_path(path, "mkdir").filter(|_| self.recent.len() <= MOST_PATHS) {
             self.observe(Event::MadeFolder(path.as_os_str().into()));
@@ -140,6 +255,10 @@ impl Session {
 
     /// A file is about to change, so this is the last chance to hash it.
     fn keep_what_was_read(&mut self, path: &Path) {
+        let was_in_bulk = self.recent.contains(&FxBuildHasher.hash_one(((path.as_os_str(), IN_BULK), false)));
+        if let Some(stamp) = was_in_bulk.then(|| Stamp::of(path)).flatten().filter(|stamp| stamp.kind == Kind::File) {
+            self.read_stamped(path, stamp, Caller::SourceReader);
+        }
         let file = File::from(path.as_os_str());
         let uses =
             self.open.iter().map(|run| &run.seen).chain([&self.outside]).filter_map(|seen| seen.files.get(&file));
@@ -154,13 +273,14 @@ impl Session {
     pub fn list(&mut self, folder: &Path, pattern: Option<&str>) {
         let Some(folder) = self.fresh_path(folder, ("list", pattern)) else { return };
         let found = folder::walk(&folder, &files::pattern(Tracking::Names, pattern), false).ok();
-        if found.is_some() || self.system.is_in_project(&folder) {
+        if found.is_some() || self.is_missed(&folder) {
             let found = found.map(|found| found.into_iter().map(|it| (it.below, it.is_folder)).collect());
-            self.observe(Event::Listed(Listing {
+            self.observe_read(Event::Listed(Listing {
                 folder: folder.as_os_str().into(),
                 pattern: pattern.map(str::to_owned),
                 found,
             }));
+            self.through_links(&folder).iter().for_each(|folder| self.list(folder, pattern));
         }
     }
 
@@ -215,10 +335,12 @@ impl Session {
     }
 
     /// A program is about to start, in `folder` if that is given.
-    pub fn spawn(&mut self, argv: &[String], folder: Option<&Path>) {
+    pub fn spawn(&mut self, argv: &[String], folder: Option<&Path>, inherits_session: bool) {
         let folder = self.absolute(folder.unwrap_or(Path::new(".")));
-        if self.is_news((argv, &folder)) && self.recent.len() <= MOST_PATHS {
-            programs::examine(argv, &folder, &self.system).into_iter().for_each(|event| self.observe(event));
+        if self.is_news((argv, &folder, inherits_session)) && self.recent.len() <= MOST_PATHS {
+            programs::examine(argv, &folder, &self.system, inherits_session)
+                .into_iter()
+                .for_each(|event| self.observe(event));
         }
     }
 
@@ -227,6 +349,16 @@ impl Session {
         for name in unstale_syntax::strings_before(text, before_line) {
             let places = [self.absolute(Path::new(&name)), beside.join(&name)];
             places.iter().filter(|path| path.is_file()).for_each(|path| self.read(path, Caller::SourceReader));
+            if name.contains('*') && name.contains('/') && !name.starts_with(['*', '/']) && !name.contains(' ') {
+                self.read_all(Path::new(&name));
+            }
+        }
+        let before = text.split(|&byte| byte == b'\n').take(before_line as usize).map(String::from_utf8_lossy);
+        for line in before.filter(|line| line.contains("environ") || line.contains("getenv")) {
+            let quoted = line.split(['"', '\'']).skip(1).step_by(2).take(1);
+            quoted.filter(|name| secrets::is_variable_name(name)).for_each(|name| {
+                self.observe(Event::Variable(name.into(), self.launch.variables.get(name).cloned()));
+            });
         }
     }
 }

@@ -40,7 +40,9 @@ pub struct Wrapped {
 pub fn wrap(project: &Project, id: &str, declared: &Declared, argv: &[OsString]) -> Result<Wrapped, Error> {
     let launch = Launch::here(argv.iter().map(|word| word.to_string_lossy().into_owned()).collect(), None);
     let mut seen = declarations(project, declared, &launch.folder)?;
-    let before = programs::examine(&launch.argv, &launch.folder, &System::new(project, None));
+    let system = System::new(project, None);
+    let before =
+        [programs::examine(&launch.argv, &launch.folder, &system, true), programs::redirections(&system)].concat();
 
     let mut family = Family::from_environment();
     let unwritable = |error| Error::BadFile {

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyInt, PyString, PyTuple};
-use unstale_engine::recording::Caller;
-use unstale_engine::recording::trace::{Event, WriteMode};
+use unstale_engine::recording::trace::{Event, WriteMode, family};
+use unstale_engine::recording::{Caller, Session};
 
 use super::frames::{self, Frame, Place};
 use super::{bytecode, guarded, loads, monitor, native, observe, readers, session};
@@ -24,6 +24,9 @@ const MACHINERY: [&str; 9] = [
     "site",
     "py_compile",
 ];
+
+/// Those of them that can be handed any file, which is an input unless it is also loaded as code.
+const SOURCE_READERS: [&str; 4] = ["zipimport", "linecache", "tokenize", "runpy"];
 
 type Handler = fn(&Bound<PyTuple>) -> PyResult<()>;
 
@@ -94,6 +97,10 @@ fn handler(event: &[u8]) -> Option<Handler> {
         },
         b"os.mkdir" => |it| with_path(it, 2, |path| session(|session| session.make_folder(path))),
         b"os.remove" => |it| with_path(it, 1, |path| session(|session| session.remove(path))),
+        b"os.chmod" => |it| with_path(it, 2, |path| session(|session| session.remove(path))),
+        b"os.utime" => |it| with_path(it, 3, |path| session(|session| session.remove(path))),
+        b"os.link" => |it| linked(it, false),
+        b"os.symlink" => |it| linked(it, true),
         b"os.truncate" => {
             |it| with_path(it, usize::MAX, |path| session(|session| session.write(path, WriteMode::Append, false)))
         }
@@ -102,10 +109,10 @@ fn handler(event: &[u8]) -> Option<Handler> {
             with_path(it, 2, |from| to.iter().for_each(|to| session(|session| session.rename(from, to))))
         },
         b"sqlite3.connect" => database,
-        b"subprocess.Popen" => |it| spawned(&it.get_item(1)?, path(&it.get_item(2)?)),
-        b"os.posix_spawn" | b"os.exec" => |it| spawned(&it.get_item(1)?, None),
-        b"os.spawn" => |it| spawned(&it.get_item(2)?, None),
-        b"os.system" => |it| spawned(&it.get_item(0)?, None),
+        b"subprocess.Popen" => |it| spawned(&it.get_item(1)?, path(&it.get_item(2)?), it.get_item(3).ok()),
+        b"os.posix_spawn" | b"os.exec" => |it| spawned(&it.get_item(1)?, None, it.get_item(2).ok()),
+        b"os.spawn" => |it| spawned(&it.get_item(2)?, None, it.get_item(3).ok()),
+        b"os.system" => |it| spawned(&it.get_item(0)?, None, None),
         b"pickle.find_class" => unpickled,
         _ => return None,
     })
@@ -135,47 +142,85 @@ fn with_path(arguments: &Bound<PyTuple>, folder: usize, tell: impl FnOnce(&Path)
     Ok(())
 }
 
+/// Tells the session of something that is read, which a module that is being imported may keep.
+pub fn reading(py: Python, tell: impl FnOnce(&mut Session)) {
+    let importing = monitor::is_importing(py);
+    session(|session| session.while_importing(importing, tell));
+}
+
+/// A package that lists folders while it is being imported is searching the import path for its own parts.
+fn listing(py: Python, tell: impl FnOnce(&mut Session)) {
+    let mut foreign = Frame::stack(py).take_while(|frame| !matches!(frame.place(), Place::FirstParty(_)));
+    if !foreign.any(|frame| frame.is_import()) {
+        reading(py, tell);
+    }
+}
+
+fn linked(arguments: &Bound<PyTuple>, symbolic: bool) -> PyResult<()> {
+    let Some(name) = path(&arguments.get_item(1)?) else { return Ok(()) };
+    let from = name.parent().filter(|_| symbolic).unwrap_or(Path::new(""));
+    with_path(arguments, 2, |file| session(|session| session.link(&from.join(file), &name)))
+}
+
 fn opened(arguments: &Bound<PyTuple>) -> PyResult<()> {
     let py = arguments.py();
     let Some(path) = path(&*arguments.get_borrowed_item(0)?) else { return Ok(()) };
     let flags = arguments.get_borrowed_item(2)?.extract().unwrap_or(0);
     let ends = |ending: &[u8]| path.as_os_str().as_encoded_bytes().ends_with(ending);
     if ends(b".pyc") {
+        // Bytecode with no version in its name is imported without its source.
+        if path.file_stem() == path.file_prefix() && native::write_mode(flags).is_none() {
+            reading(py, |session| session.read(&path, Caller::Anyone));
+        }
         bytecode::opening(path);
         return Ok(());
     }
     let Some(frame) = Frame::current(py) else { return Ok(()) };
     let at = frame.place();
     let is_resource = || !ends(b".py") && frame.name() == "get_data";
-    if at.is_any(&MACHINERY) && !is_resource() || at.is_any(&["shutil"]) && frame.name().contains("rmtree") {
+    let as_source = at.is_any(&SOURCE_READERS);
+    if at.is_any(&MACHINERY) && !as_source && !is_resource()
+        || at.is_any(&["shutil"]) && frame.name().contains("rmtree")
+    {
         return Ok(());
     }
+    // Only `os.open` gives no mode. Its event leaves out the folder that the name may be relative to.
+    let path = match arguments.get_borrowed_item(1)?.is_none() && native::write_mode(flags).is_none() {
+        true => session(|session| session.opened_by_descriptor(&path)),
+        false => path.clone(),
+    };
     match native::write_mode(flags) {
         Some(mode) => {
-            let figure = Frame::stack(py)
-                .take(12)
-                .any(|frame| frame.place().package() == Some("matplotlib") && frame.name() == "print_figure");
+            let figure = Frame::stack(py).take(12).any(|frame| {
+                frame.place().package() == Some("matplotlib")
+                    && ["print_figure", "_ensure_file"].contains(&&*frame.name())
+            });
             session(|session| session.write(&path, mode, figure));
         }
         None => {
-            let by_library =
-                ends(b".py") && !matches!(frames::caller(py), (Place::FirstParty(_), through) if through.len() < 3);
-            session(|session| session.read(&path, if by_library { Caller::SourceReader } else { Caller::Anyone }));
+            let by_library = as_source
+                || ends(b".py") && !matches!(frames::caller(py), (Place::FirstParty(_), through) if through.len() < 3);
+            reading(py, |session| session.read(&path, if by_library { Caller::SourceReader } else { Caller::Anyone }));
         }
     }
     Ok(())
 }
 
 fn library(arguments: &Bound<PyTuple>, at: usize) -> PyResult<()> {
-    let Some(file) = path(&arguments.get_item(at)?) else { return Ok(()) };
+    let Some(file) = path(&arguments.get_item(at)?) else {
+        let name: String = arguments.get_item(0)?.extract().unwrap_or_default();
+        return native::package_wanted(arguments.py(), name.split('.').next().unwrap_or_default());
+    };
     native::loading();
     // A bare name is looked for among the system's libraries.
-    if file.components().count() > 1 { loads::extension(arguments.py(), &file) } else { Ok(()) }
+    if file.components().count() > 1 { loads::extension(&file) } else { Ok(()) }
 }
 
 fn listed(arguments: &Bound<PyTuple>) -> PyResult<()> {
     let argument = arguments.get_item(0)?;
-    let Some(folder) = (if argument.is_none() { Some(".".into()) } else { path(&argument) }) else { return Ok(()) };
+    let by_descriptor = || std::fs::read_link(format!("/proc/self/fd/{}", argument.extract::<i32>().ok()?)).ok();
+    let folder = if argument.is_none() { Some(".".into()) } else { path(&argument).or_else(by_descriptor) };
+    let Some(folder) = folder else { return Ok(()) };
     let (who, through) = frames::caller(arguments.py());
     let is_covered = |(place, frame): &(Place, Frame)| {
         place.is_any(&MACHINERY)
@@ -184,7 +229,7 @@ fn listed(arguments: &Bound<PyTuple>) -> PyResult<()> {
     };
     let lists_packages = matches!(who.package(), Some("importlib_metadata" | "pkg_resources"));
     if !(who.is_any(&MACHINERY) || lists_packages || through.iter().any(is_covered)) {
-        session(|session| session.list(&folder, None));
+        listing(arguments.py(), |session| session.list(&folder, None));
     }
     Ok(())
 }
@@ -194,7 +239,7 @@ fn globbed(arguments: &Bound<PyTuple>) -> PyResult<()> {
         return Ok(());
     };
     let pattern = path(&arguments.get_item(2)?).unwrap_or_default().join(pattern);
-    session(|session| session.glob(&pattern, recursive));
+    listing(arguments.py(), |session| session.glob(&pattern, recursive));
     Ok(())
 }
 
@@ -202,7 +247,7 @@ fn path_globbed(arguments: &Bound<PyTuple>, between: &str) -> PyResult<()> {
     let (Some(folder), Some(pattern)) = (path(&arguments.get_item(0)?), path(&arguments.get_item(1)?)) else {
         return Ok(());
     };
-    session(|session| session.glob_in(&folder, &Path::new(between).join(pattern)));
+    listing(arguments.py(), |session| session.glob_in(&folder, &Path::new(between).join(pattern)));
     Ok(())
 }
 
@@ -211,12 +256,12 @@ fn database(arguments: &Bound<PyTuple>) -> PyResult<()> {
     let uri = name.to_str().and_then(|name| name.strip_prefix("file:")?.split('?').next());
     let file = uri.map_or(name.as_path(), |uri| Path::new(uri.strip_prefix("//").unwrap_or(uri)));
     if !matches!(file.to_str(), Some("" | ":memory:")) {
-        session(|session| session.write(file, WriteMode::Update, false));
+        reading(arguments.py(), |session| session.write(file, WriteMode::Update, false));
     }
     Ok(())
 }
 
-fn spawned(command: &Bound<PyAny>, folder: Option<PathBuf>) -> PyResult<()> {
+fn spawned(command: &Bound<PyAny>, folder: Option<PathBuf>, environment: Option<Bound<PyAny>>) -> PyResult<()> {
     // `subprocess` has told of it already, and with its folder.
     if folder.is_none() && Frame::current(command.py()).is_some_and(|frame| frame.name() == "_posix_spawn") {
         return Ok(());
@@ -226,12 +271,16 @@ fn spawned(command: &Bound<PyAny>, folder: Option<PathBuf>) -> PyResult<()> {
         true => vec!["sh".into(), "-c".into(), text(command)],
         false => command.try_iter().into_iter().flatten().flatten().map(|word| text(&word)).collect(),
     };
-    session(|session| session.spawn(&argv, folder.as_deref()));
+    let inherits_session = environment.filter(|it| !it.is_none()).is_none_or(|it| {
+        it.contains(family::VARIABLE).unwrap_or(false) || it.contains(family::VARIABLE.as_bytes()).unwrap_or(false)
+    });
+    session(|session| session.spawn(&argv, folder.as_deref(), inherits_session));
     Ok(())
 }
 
 /// A pickle names what it loads. A worker unpickles each task, so this is also when it looks for a new run.
 fn unpickled(arguments: &Bound<PyTuple>) -> PyResult<()> {
+    monitor::task_starting(arguments.py());
     if session(|session| session.new_epoch()) {
         monitor::restart(arguments.py());
     }
@@ -258,7 +307,7 @@ pub fn probed(object: &Bound<PyAny>) -> PyResult<()> {
         return Ok(());
     }
     let by_user = matches!(who, Place::FirstParty(_));
-    session(|session| match &*asked {
+    reading(object.py(), |session| match &*asked {
         "stat" | "getsize" | "getmtime" if by_user => {
             session.probe(&path, true);
             session.read(&path, Caller::SourceReader);
@@ -268,23 +317,32 @@ pub fn probed(object: &Bound<PyAny>) -> PyResult<()> {
     Ok(())
 }
 
+pub fn link_resolved(object: &Bound<PyAny>) -> PyResult<()> {
+    path(object).into_iter().for_each(|link| session(|session| session.resolved_link(&link)));
+    Ok(())
+}
+
 #[pyfunction]
-pub fn path_probed(path: &Bound<PyAny>) {
-    guarded(path.py(), || probed(path));
+pub fn path_probed(path: &Bound<PyAny>, function: &str) {
+    guarded(path.py(), || if function == "readlink" { link_resolved(path) } else { probed(path) });
 }
 
 #[pyfunction]
 pub fn variable_read(py: Python, name: &Bound<PyAny>, value: &Bound<PyAny>) {
     guarded(py, || {
         let (who, through) = frames::caller(py);
-        let direct =
-            through.iter().all(|(place, _)| place.is_any(&["os", "_collections_abc", "collections", "_environ"]));
+        let direct = through.iter().all(|(place, _)| {
+            place.is_any(&["os", "_collections_abc", "collections", "posixpath", "ntpath", "_environ"])
+        });
         let (Ok(name), true) = (name.extract::<String>(), direct && matches!(who, Place::FirstParty(_))) else {
             return Ok(());
         };
-        if session(|session| session.is_news(("variable", &name))) {
-            observe(Event::Variable(name, value.extract().unwrap_or_default()));
-        }
+        let value = value.extract().unwrap_or_default();
+        reading(py, |session| {
+            if session.is_news(("variable", &name)) {
+                session.observe_read(Event::Variable(name, value));
+            }
+        });
         Ok(())
     });
 }

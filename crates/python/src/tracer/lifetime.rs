@@ -6,7 +6,7 @@ use std::process;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard};
 
-use pyo3::exceptions::PySystemExit;
+use pyo3::exceptions::{PyKeyboardInterrupt, PySystemExit};
 use pyo3::prelude::*;
 use pyo3::types::IntoPyDict;
 use unstale_engine::recording::Session;
@@ -46,9 +46,10 @@ pub fn install(py: Python) -> PyResult<()> {
         SEES_EXIT_CODE.store(unsafe { on_exit(exiting, std::ptr::null_mut()) } == 0, Ordering::Relaxed);
     }
     if needs_unwinding() {
+        py.import("unstale._fallback")?.call_method0("watch_exit")?;
         *lock(&OUTERMOST) = Frame::stack(py).last().map(|frame| frame.0.unbind());
     }
-    py.import("atexit")?.call_method1("register", (wrap_pyfunction!(python_ending, py)?,))?;
+    py.import("atexit")?.call_method1("register", (Ending::default(),))?;
     #[cfg(unix)]
     {
         // SAFETY: the handlers only take and release our lock.
@@ -110,13 +111,50 @@ pub fn on_unwind(_code: &Bound<PyAny>, _offset: &Bound<PyAny>, error: &Bound<PyA
     }
 }
 
-#[pyfunction]
+/// `os._exit` is about to be called, after which nothing runs. A worker has nothing of its own to write.
+pub fn exiting_at_once(py: Python, code: i32) -> PyResult<bool> {
+    if !session(|session| session.is_worker()) {
+        monitor::check_tool(py);
+        finish(status_of(code & 0xff));
+    }
+    Ok(true)
+}
+
+/// After an uncaught interrupt Python kills itself with the signal, and the C library's exit handlers never run.
+fn was_interrupted(py: Python) -> PyResult<bool> {
+    let sys = py.import("sys")?;
+    let is_interrupt = sys.getattr("last_value").is_ok_and(|error| error.is_instance_of::<PyKeyboardInterrupt>());
+    Ok(is_interrupt && !sys.hasattr("ps1")?)
+}
+
+/// An exit handler. Python lets go of it only when all have run, those that were registered earlier too.
+#[pyclass(frozen)]
+#[derive(Default)]
+struct Ending(AtomicBool);
+
+#[pymethods]
+impl Ending {
+    fn __call__(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        if *self.0.get_mut() {
+            Python::attach(python_ending);
+        }
+    }
+}
+
 fn python_ending(py: Python) {
-    let mut status = Status::Unfinished;
+    let (mut status, mut is_last_chance) = (Status::Unfinished, needs_unwinding());
     guarded(py, || {
         monitor::check_tool(py);
         native::note_gaps();
-        if needs_unwinding() {
+        if was_interrupted(py)? {
+            (status, is_last_chance) = (Status::Failed("it was interrupted".into()), true);
+        } else if needs_unwinding() {
             let (unwound, outermost) = (lock(&UNWOUND).take(), lock(&OUTERMOST).take());
             let code =
                 || py.import("unstale._fallback")?.call_method1("exit_code", (outermost,))?.extract::<Option<i32>>();
@@ -126,13 +164,14 @@ fn python_ending(py: Python) {
         Ok(())
     });
     WATCHING.store(false, Ordering::Relaxed);
-    if needs_unwinding() {
+    if is_last_chance {
         finish(status);
     }
 }
 
 fn finish(status: Status) {
-    if is_own_process() {
+    static FINISHED: AtomicBool = AtomicBool::new(false);
+    if is_own_process() && !FINISHED.swap(true, Ordering::Relaxed) {
         WATCHING.store(false, Ordering::Relaxed);
         // This thread's own storage may be gone by now, and its stack may be small.
         let work = std::thread::Builder::new().stack_size(64 << 20).spawn(|| {

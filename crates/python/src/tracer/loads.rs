@@ -50,10 +50,14 @@ pub fn executing(code: &Bound<PyAny>) -> PyResult<()> {
         // Someone may have compiled text of their own under this file's name.
         Some(text) if name.is_none() && !Stamp::of(Path::new(&file)).is_some_and(|stamp| stamp.is_young()) => {
             let on_disk = on_disk().unwrap_or_else(|_| text.clone());
-            if content::source_text(&on_disk) != content::source_text(&text) {
+            if content::source_text(on_disk.trim_ascii_end()) != content::source_text(text.trim_ascii_end()) {
                 observe(Event::Whole(Some(file.clone()), "other text was compiled under its name".into()));
             }
             on_disk
+        }
+        // coverage.py ends the last line.
+        Some(text) if name.is_none() => {
+            on_disk().ok().filter(|disk: &Arc<[u8]>| disk.trim_ascii_end() == text.trim_ascii_end()).unwrap_or(text)
         }
         Some(text) => text,
         None => {
@@ -81,7 +85,10 @@ fn library_loading(py: Python, place: &Place) -> PyResult<()> {
             if stem.starts_with("popen_loky") {
                 session(|session| session.expect_worker());
             }
-            package_loaded(py, package)
+            if &**stem != "__init__" {
+                native::package_loading(py, &package.1)?;
+            }
+            package_loaded(package)
         }
         Place::Standard(name) if name.starts_with("multiprocessing.popen_") => {
             session(|session| session.expect_worker());
@@ -91,22 +98,21 @@ fn library_loading(py: Python, place: &Place) -> PyResult<()> {
     }
 }
 
-fn package_loaded(py: Python, package: &Arc<(PathBuf, String)>) -> PyResult<()> {
+fn package_loaded(package: &Arc<(PathBuf, String)>) -> PyResult<()> {
     let (site, top) = &**package;
     // Those are start-up hooks of installers, and private parts of a package that is tracked under its own name.
     if !top.starts_with('_') && session(|session| session.is_news((site.as_os_str(), top))) {
         observe(Event::Package { site: site.clone(), top: top.clone() });
-        native::package_loading(py, top)?;
     }
     Ok(())
 }
 
 /// An extension module, or a shared library, is about to be loaded.
-pub fn extension(py: Python, file: &Path) -> PyResult<()> {
+pub fn extension(file: &Path) -> PyResult<()> {
     if let Place::Installed(package, _) = frames::place_of(file) {
-        return package_loaded(py, &package);
+        return package_loaded(&package);
     }
-    session(|session| session.read(file, Caller::Anyone));
+    session(|session| session.while_importing(true, |session| session.read(file, Caller::Anyone)));
     Ok(())
 }
 
@@ -202,8 +208,8 @@ pub fn already_loaded(py: Python) -> PyResult<()> {
             Ok(Place::FirstParty(file)) => {
                 files.push((file, Some(name).filter(|name| !matches!(&**name, "__main__" | "__mp_main__"))))
             }
-            Ok(Place::Installed(package, _)) => package_loaded(py, &package)?,
-            Ok(Place::Generated) => file.extract::<PathBuf>().map_or(Ok(()), |file| extension(py, &file))?,
+            Ok(Place::Installed(package, _)) => package_loaded(&package)?,
+            Ok(Place::Generated) => file.extract::<PathBuf>().map_or(Ok(()), |file| extension(&file))?,
             Ok(Place::Standard(_))
                 if name == "multiprocessing.process" && module.call_method0("active_children")?.is_truthy()? =>
             {

@@ -25,11 +25,15 @@ struct Tool {
     disable: Py<PyAny>,
     on_start: Py<PyCFunction>,
     probes: Vec<Py<PyAny>>,
+    readlink: Py<PyAny>,
+    exit: Py<PyAny>,
 }
 
 static TOOL: PyOnceLock<Tool> = PyOnceLock::new();
 /// A first-party module may be running its body.
 static IMPORTING: AtomicBool = AtomicBool::new(false);
+/// A pool's worker has yet to take its first task.
+static INITIALISING: AtomicBool = AtomicBool::new(false);
 /// Some run has begun, so that it matters which run resumes a generator or seeds a stream.
 static DIVIDED: AtomicBool = AtomicBool::new(false);
 
@@ -42,12 +46,15 @@ pub fn install(py: Python) -> PyResult<()> {
         PROBES.iter().filter_map(|name| os.getattr(*name).or_else(|_| os.getattr("path")?.getattr(*name)).ok());
     let probes = natives.filter(|probe| probe.is_instance_of::<PyCFunction>()).map(Bound::unbind).collect();
     let disable = monitoring.getattr("DISABLE")?.unbind();
+    let (readlink, exit) = (os.getattr("readlink")?.unbind(), os.getattr("_exit")?.unbind());
     let tool = TOOL.get_or_init(py, || Tool {
         id,
         monitoring: monitoring.unbind(),
         disable,
         on_start: on_start.clone().unbind(),
         probes,
+        readlink,
+        exit,
     });
     tool.register(py, "CALL", &wrap_pyfunction!(on_call, py)?)?;
     if lifetime::needs_unwinding() {
@@ -110,7 +117,9 @@ impl Tool {
     fn watch_calls(&self, code: &Bound<PyAny>) -> PyResult<()> {
         let (probes, divided) = (&PROBES[..self.probes.len()], DIVIDED.load(Ordering::Relaxed));
         let wanted = names_any(code, |name| {
-            probes.contains(&name) || name == "__import__" || divided && crate::state::is_seeding_name(name)
+            probes.contains(&name)
+                || matches!(name, "readlink" | "_exit" | "__import__")
+                || divided && crate::state::is_seeding_name(name)
         })?;
         if wanted && !place_of_code(code)?.is_any(&["importlib", "linecache", "zipimport"]) {
             self.listen_in(code, "CALL")
@@ -122,6 +131,7 @@ impl Tool {
 
 /// Widens the record if another tool has taken over or switched off ours.
 pub fn check_tool(py: Python) {
+    native::note_libraries();
     let is_ours = |tool: &Tool| -> PyResult<bool> {
         Ok(tool.monitoring.bind(py).call_method1("get_tool", (tool.id,))?.eq(NAME)?
             && tool.events(py)? & tool.event(py, "PY_START")? != 0
@@ -176,10 +186,23 @@ pub fn module_starting(py: Python) -> PyResult<()> {
     Ok(())
 }
 
+/// Without a look at the stack, so it may say so for a little too long.
+pub fn may_be_importing() -> bool {
+    IMPORTING.load(Ordering::Relaxed) || INITIALISING.load(Ordering::Relaxed)
+}
+
+/// Something is being unpickled. If it came from a queue, the pool's initializer is over.
+pub fn task_starting(py: Python) {
+    if INITIALISING.load(Ordering::Relaxed) && Frame::current(py).is_none_or(|frame| frame.name() == "get") {
+        INITIALISING.store(false, Ordering::Relaxed);
+    }
+}
+
+/// A pool's initializer counts as an import: it too is run once, for every later run.
 pub fn is_importing(py: Python) -> bool {
     let importing = IMPORTING.load(Ordering::Relaxed) && Frame::stack(py).any(|frame| frame.is_import());
     IMPORTING.store(importing, Ordering::Relaxed);
-    importing
+    may_be_importing()
 }
 
 /// Asks to be told what this function returns.
@@ -214,10 +237,14 @@ fn on_return(code: &Bound<PyAny>, _offset: &Bound<PyAny>, value: &Bound<PyAny>) 
 #[pyo3(signature = (code, _offset, callable, first, /))]
 fn on_call(code: &Bound<PyAny>, _offset: &Bound<PyAny>, callable: &Bound<PyAny>, first: &Bound<PyAny>) -> Py<PyAny> {
     let py = code.py();
-    let watch = || match TOOL.get(py).is_some_and(|tool| tool.probes.iter().any(|probe| callable.is(probe))) {
-        true => audit::probed(first).map(|()| true),
-        false if is_import(callable) => loads::imported_by_name(first).map(|()| true),
-        false => crate::state::calling(callable),
+    let watch = || match TOOL.get(py) {
+        Some(tool) if tool.probes.iter().any(|probe| callable.is(probe)) => audit::probed(first).map(|()| true),
+        Some(tool) if callable.is(&tool.readlink) => audit::link_resolved(first).map(|()| true),
+        Some(tool) if callable.is(&tool.exit) => {
+            first.extract().map_or(Ok(true), |code| lifetime::exiting_at_once(py, code))
+        }
+        _ if is_import(callable) => loads::imported_by_name(first).map(|()| true),
+        _ => crate::state::calling(callable),
     };
     answer(py, guarded(py, watch))
 }
@@ -258,12 +285,11 @@ fn library_started(at: &Place, code: &Bound<PyAny>) -> PyResult<bool> {
             Frame::current(code.py()).map_or(Ok(()), |frame| loads::fetching(&frame))?
         }
         ("importlib._bootstrap_external", "ExtensionFileLoader.exec_module") => native::rescan(),
-        ("multiprocessing.process", "BaseProcess.start") => {
-            observe(Event::Spawned(Spawn { arguments: Vec::new(), scripts: Vec::new() }))
-        }
+        ("multiprocessing.process", "BaseProcess.start") => observe(Event::Spawned(Spawn::default())),
         ("multiprocessing.pool", "worker") | (_, "_process_worker")
             if Frame::stack(code.py()).all(|it| !it.place().is_any(&["threading"])) =>
         {
+            INITIALISING.store(true, Ordering::Relaxed);
             observe(Event::Pooled)
         }
         _ => return Ok(false),

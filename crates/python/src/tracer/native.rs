@@ -3,11 +3,11 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use pyo3::prelude::*;
-use unstale_engine::recording::Caller;
 use unstale_engine::recording::trace::{Event, WriteMode};
+use unstale_engine::recording::{Caller, Session};
 use unstale_hook::Access;
 
-use super::{INSIDE, WATCHING, audit, guarded, is_portable_only, lifetime, observe, session};
+use super::{INSIDE, WATCHING, audit, guarded, is_portable_only, lifetime, monitor, observe, session};
 
 /// The hook does not see all that this package does.
 const BYPASSES_HOOK: &str = "safetensors";
@@ -25,6 +25,15 @@ pub fn install(py: Python) -> PyResult<()> {
         ));
     }
     if !hooked || py.import("sys")?.getattr("modules")?.contains(BYPASSES_HOOK)? { wrap_readers(py) } else { Ok(()) }
+}
+
+/// Its readers are wrapped once it has been imported, which must not have begun.
+pub fn package_wanted(py: Python, top: &str) -> PyResult<()> {
+    if top == BYPASSES_HOOK && !py.import("sys")?.getattr("modules")?.contains(top)? {
+        package_loading(py, top)
+    } else {
+        Ok(())
+    }
 }
 
 pub fn package_loading(py: Python, top: &str) -> PyResult<()> {
@@ -51,6 +60,34 @@ pub fn rescan() {
     if HOOKED.load(Ordering::Relaxed) {
         unstale_hook::rescan();
     }
+    note_libraries();
+}
+
+/// The project's shared libraries, however they were loaded. One stays loaded for every later run.
+pub fn note_libraries() {
+    #[cfg(target_os = "linux")]
+    {
+        use std::ffi::{CStr, OsStr};
+        use std::os::unix::ffi::OsStrExt;
+        use std::path::PathBuf;
+        use std::sync::atomic::AtomicU64;
+
+        static LOADS: AtomicU64 = AtomicU64::new(0);
+        unsafe extern "C" fn each(info: *mut libc::dl_phdr_info, _: usize, paths: *mut libc::c_void) -> i32 {
+            // SAFETY: the loader passes a valid description, and our own pointer.
+            let (info, paths) = unsafe { (&*info, &mut *paths.cast::<Vec<PathBuf>>()) };
+            if paths.is_empty() && LOADS.swap(info.dlpi_adds, Ordering::Relaxed) == info.dlpi_adds {
+                return 1;
+            }
+            // SAFETY: the name is a C string.
+            paths.push(OsStr::from_bytes(unsafe { CStr::from_ptr(info.dlpi_name) }.to_bytes()).into());
+            0
+        }
+        let mut paths = Vec::<PathBuf>::new();
+        // SAFETY: `each` takes the pointer for what it is, and only during the call.
+        unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut paths).cast()) };
+        session(|session| paths.iter().for_each(|path| session.library_loaded(path)));
+    }
 }
 
 pub fn note_gaps() {
@@ -63,7 +100,8 @@ pub fn note_gaps() {
 pub fn write_mode(flags: i32) -> Option<WriteMode> {
     match flags {
         _ if flags & (libc::O_WRONLY | libc::O_RDWR) == 0 => None,
-        _ if flags & (libc::O_TRUNC | libc::O_EXCL) != 0 => Some(WriteMode::Replace),
+        _ if flags & libc::O_EXCL != 0 => Some(WriteMode::Create),
+        _ if flags & libc::O_TRUNC != 0 => Some(WriteMode::Replace),
         _ if flags & libc::O_RDWR != 0 => Some(WriteMode::Update),
         _ => Some(WriteMode::Append),
     }
@@ -74,7 +112,7 @@ fn report(access: Access) {
     if INSIDE.get() || !WATCHING.load(Ordering::Relaxed) || !lifetime::is_own_process() {
         return;
     }
-    session(|session| match access {
+    let tell = |session: &mut Session| match access {
         Access::Open { path, flags } => match write_mode(flags) {
             Some(mode) => session.write(path, mode, false),
             None => session.read(path, Caller::Anyone),
@@ -82,7 +120,8 @@ fn report(access: Access) {
         Access::List { path } => session.list(path, None),
         Access::Rename { from, to } => session.rename(from, to),
         Access::Remove { path } => session.remove(path),
-    });
+    };
+    session(|session| session.while_importing(monitor::may_be_importing(), tell));
 }
 
 #[pyfunction]

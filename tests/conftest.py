@@ -72,6 +72,13 @@ class Project:
     def status(self, *runs):
         return json.loads(self.unstale("status", "--json", *runs, code=None).stdout)
 
+    def record(self, run):
+        return json.loads(self.read(f".unstale/runs/{run}.json"))
+
+    def inputs(self, run):
+        """The path of each input, followed by its pattern if it has one."""
+        return {"/".join(filter(None, [it["path"], it.get("pattern")])) for it in self.record(run).get("inputs", [])}
+
     def states(self):
         """The state of each run, by its id."""
         return {run["run"]: run["state"] for run in self.status()["runs"]}

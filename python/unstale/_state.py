@@ -18,6 +18,15 @@ _POOLS = {("multiprocessing.pool", "Pool"), ("concurrent.futures.process", "Proc
 _CONTAINERS = {"object", "dict", "list", "tuple", "set", "frozenset", "deque", "defaultdict", "OrderedDict", "cell"}
 _CONTAINERS |= {"SimpleNamespace", "partial", "method", "property", "staticmethod", "classmethod", "mappingproxy"}
 
+# For each library: a name that it has once it has loaded, and how to read its settings.
+_SETTINGS: dict[str, tuple[str, Callable[[Any], object]]] = {
+    "decimal": ("getcontext", lambda it: (it.getcontext().prec, it.getcontext().rounding)),
+    "matplotlib": ("rcParams", lambda it: repr([item for item in dict.items(it.rcParams) if item[0] != "backend"])),
+    "mpmath": ("mp", lambda it: it.mp.prec),
+    "sklearn": ("get_config", lambda it: repr(it.get_config())),
+    "torch": ("get_default_dtype", lambda it: repr((it.get_default_dtype(), it.is_grad_enabled()))),
+}
+
 
 def kind(cls: type) -> str:
     """How to look at instances: `inert`, `value`, `referents`, `parts`, `function`, `cache` or `opaque`."""
@@ -63,6 +72,15 @@ def parts(value: Any) -> tuple[bytes | memoryview, list[object]]:
         return memoryview(value).cast("B"), []
     flat = value.view(sys.modules["numpy"].ndarray).ravel("K")
     return (b"", flat.tolist()) if value.dtype.hasobject else (memoryview(flat.view("u1")), [value.shape])
+
+
+def settings() -> dict[str, dict[str, object]]:
+    """For each loaded library that has them, the global settings that change what it computes or draws."""
+    found: dict[str, dict[str, object]] = {}
+    for name, (attribute, read) in _SETTINGS.items():
+        if hasattr(module := sys.modules.get(name), attribute):
+            found[name] = {"settings": read(module)}
+    return found
 
 
 def streams() -> dict[str, tuple[Callable[[], object], list[object]]]:

@@ -68,7 +68,7 @@ pub fn review(project: &Project, judge: &Judge, explainer: &Explainer, request: 
         if request.runs.is_empty() && (verdict.acceptance.is_some() || !is_touched) {
             continue;
         }
-        let is_other = |it: &&Reason| !is_named(it) && !(is_touched && explainer.is_knock_on(&verdict, it));
+        let is_other = |it: &&Reason| !(is_named(it) || is_touched && explainer.is_knock_on(&verdict, it));
         let other = || stale.iter().find(is_other).map(|other| format!("also {other}"));
         if let Some(why) = obstacle(&verdict, &stale).or_else(other) {
             review.left.push(Left { passes: verdict.state < State::UpstreamStale, run: verdict.run, why });

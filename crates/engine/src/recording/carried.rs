@@ -4,6 +4,7 @@
 //! fingerprints are taken as each run begins and ends; and in the random streams that libraries share.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use unstale_syntax::Hash;
@@ -13,14 +14,20 @@ use unstale_trace::{File, Function, How, Seen};
 
 use super::RunId;
 
+/// Stand for a module whose globals are the environment's variables, and begin the name of a library's settings.
+pub const ENVIRONMENT: &str = "<environment>";
+pub const SETTINGS: &str = "<settings>";
+
 /// The program's state as a run begins or ends.
 #[derive(Default)]
 pub struct Boundary {
     /// The first-party frames, innermost first: the file and line of each, and its local variables.
     pub frames: Vec<(File, u32, Vec<Root>)>,
-    /// The globals of each first-party module.
+    /// The globals of each first-party module; also [`ENVIRONMENT`], and under [`SETTINGS`] each library's settings.
     pub modules: FxHashMap<File, Vec<Root>>,
     pub streams: BTreeMap<String, Stream>,
+    /// A hash of the arguments that a library or another thread gave to any of the frames; 0 if there are none.
+    pub handed: u64,
     /// Without a full picture, every earlier run is taken to reach every later one.
     pub complete: bool,
 }
@@ -86,7 +93,8 @@ fn changed<'a>(before: &'a [Root], after: &'a [Root], rebound: bool) -> impl Ite
 
 impl Mentions {
     fn has(&self, (file, name): &(File, Sym), script: Option<&File>) -> bool {
-        self.own.contains(&(file.clone(), *name)) || Some(file) != script && self.foreign.contains(name)
+        let is_setting = file.as_encoded_bytes().starts_with(SETTINGS.as_bytes());
+        is_setting || self.own.contains(&(file.clone(), *name)) || Some(file) != script && self.foreign.contains(name)
     }
 }
 
@@ -117,6 +125,10 @@ impl Carrier {
             for (file, was, roots, rebound) in scopes.chain(frames) {
                 self.changed_between.extend(changed(was, roots, rebound).map(|name| (file.clone(), name)));
             }
+            // As when an optimiser picks each trial from the results so far.
+            if now.handed != 0 && now.handed != last.handed {
+                self.leaked.inherit(&self.all);
+            }
             let outside = mentions(&mut self.between.iter());
             self.globals
                 .iter()
@@ -141,6 +153,7 @@ impl Carrier {
         };
         // As with a plain `with` block, and no other run open beside it.
         let mut regular = start.complete && now.complete && !start.frames.is_empty() && lines(&start) == lines(&now);
+        used.own.extend(seen.variables.keys().map(|name| (OsStr::new(ENVIRONMENT).into(), Sym::of(name))));
         let mut carried = self.leaked.clone();
         let mut leaky = false;
         for _ in 0..2 {

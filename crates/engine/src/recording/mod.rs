@@ -19,7 +19,7 @@ mod watch;
 mod wrap;
 
 pub use build::Launch;
-pub use carried::{Boundary, Root, Stream};
+pub use carried::{Boundary, ENVIRONMENT, Root, SETTINGS, Stream};
 pub use save::commit;
 pub use session::{RunId, Session};
 pub use unstale_trace as trace;

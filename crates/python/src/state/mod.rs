@@ -3,16 +3,17 @@
 mod fingerprint;
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyMapping};
+use pyo3::types::{PyBytes, PyDict, PyMapping};
 use unstale_engine::recording::trace::{Event, File};
-use unstale_engine::recording::{Boundary, Root, Stream};
+use unstale_engine::recording::{Boundary, ENVIRONMENT, Root, SETTINGS, Stream};
 use unstale_engine::syntax::summary::Sym;
 
-use crate::tracer::{Frame, Place, place, session};
+use crate::tracer::{Frame, Place, names_any, place, session};
 use fingerprint::{Knowledge, Walk};
 
 /// Looking stops for good once it has taken this long, and over a fifth of the program's time.
@@ -66,7 +67,9 @@ impl Watcher {
         let mut walk = Walk::new(py, &mut self.known)?;
         for frame in Frame::stack(py) {
             if let Place::FirstParty(file) = frame.place() {
-                boundary.frames.push((file, frame.line(), roots(&mut walk, &frame.0.getattr("f_locals")?)?));
+                let locals = roots(&mut walk, &frame.0.getattr("f_locals")?)?;
+                boundary.handed = boundary.handed.rotate_left(5) ^ handed(&frame, &locals)?;
+                boundary.frames.push((file, frame.line(), locals));
             }
         }
         let loaded: Vec<(File, Option<String>)> =
@@ -79,6 +82,13 @@ impl Watcher {
             if let Some(globals) = globals.ok().filter(is_of_file) {
                 boundary.modules.insert(file, roots(&mut walk, &globals)?);
             }
+        }
+        // Read without going through the class that reports reads.
+        let environment = py.import("os")?.getattr("environ")?.getattr("_data")?;
+        boundary.modules.insert(OsStr::new(ENVIRONMENT).into(), roots(&mut walk, &environment)?);
+        let settings = py.import("unstale._state")?.call_method0("settings")?;
+        for (library, values) in settings.cast::<PyDict>()? {
+            boundary.modules.insert(OsStr::new(&format!("{SETTINGS}{library}")).into(), roots(&mut walk, &values)?);
         }
         self.returns = 0;
         Ok(boundary)
@@ -106,6 +116,27 @@ impl Watcher {
     }
 }
 
+/// A hash of the frame's arguments, if code that the slices cannot follow chose them; else 0.
+fn handed(frame: &Frame, locals: &[Root]) -> PyResult<u64> {
+    let Some(caller) = frame.back() else { return Ok(0) };
+    let is_unseen = match caller.place() {
+        Place::FirstParty(_) => names_any(&caller.code(), |name| matches!(name, "reduce" | "accumulate"))?,
+        // What a worker process is given is in its parent's journal.
+        place @ Place::Installed(..) => place.package() != Some("joblib"),
+        place => place.is_any(&["threading", "concurrent.futures.thread"]),
+    };
+    if !is_unseen {
+        return Ok(0);
+    }
+    let code = frame.code();
+    let count =
+        code.getattr("co_argcount")?.extract::<usize>()? + code.getattr("co_kwonlyargcount")?.extract::<usize>()?;
+    let names: Vec<Sym> =
+        code.getattr("co_varnames")?.extract::<Vec<String>>()?.iter().take(count).map(|name| Sym::of(name)).collect();
+    let arguments = locals.iter().filter(|root| names.contains(&root.name));
+    Ok(arguments.fold(0, |hash: u64, root| (hash.rotate_left(9) ^ root.fingerprint).wrapping_add(root.identity as u64)))
+}
+
 fn stream_print(known: &mut Knowledge, state: &Bound<PyAny>) -> PyResult<u64> {
     Ok(Walk::new(state.py(), known)?.root(&state.call0()?).hash)
 }
@@ -117,8 +148,10 @@ fn roots<'py>(walk: &mut Walk<'_, 'py>, scope: &Bound<'py, PyAny>) -> PyResult<V
     let mut roots = Vec::new();
     for item in items.try_iter()? {
         let (name, value): (Bound<PyAny>, Bound<PyAny>) = item?.extract()?;
-        if let Some(name) = name.extract::<&str>().ok().filter(|name| !(name.starts_with("__") && name.ends_with("__")))
-        {
+        let text = name
+            .cast::<PyBytes>()
+            .map_or_else(|_| name.extract::<&str>().ok(), |it| str::from_utf8(it.as_bytes()).ok());
+        if let Some(name) = text.filter(|name| !(name.starts_with("__") && name.ends_with("__"))) {
             let print = walk.root(&value);
             roots.push(Root {
                 name: Sym::of(name),

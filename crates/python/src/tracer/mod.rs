@@ -24,7 +24,7 @@ use pyo3::prelude::*;
 use unstale_engine::recording::trace::{Event, Interpreter, family};
 use unstale_engine::recording::{Launch, Session};
 
-pub use frames::{Frame, Place, place};
+pub use frames::{Frame, Place, names_any, place};
 pub use lifetime::tell_user;
 pub use monitor::{check_tool, restart, watch_returns};
 

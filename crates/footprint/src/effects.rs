@@ -115,7 +115,14 @@ impl World<'_> {
         let bases_are_quiet = if usage == Use::Base { others.iter().all(known) } else { is_all_standard(&others) };
         bases_are_quiet
             && self.are_quiet(&hooks, true)
+            && (usage == Use::Base || classes.iter().all(|&class| self.are_quiet_fields(class)))
             && classes.iter().all(|&class| self.is_quiet_metaclass(class, usage))
+    }
+
+    /// Making an instance calls the default factories of its fields.
+    fn are_quiet_fields(&mut self, At(module, class): At) -> bool {
+        let mut fields = self.summary(module).members(class).filter(|(_, member)| !member.is_definition());
+        fields.all(|(at, field)| self.is_quiet(At(module, at), field.header.get(), 1, false))
     }
 
     /// The metaclass of `class` runs when it is derived from, and its `__call__` when it is called.
@@ -149,7 +156,8 @@ impl World<'_> {
         let body = function.body.get();
         let calls_nested = body.acts[0].contains(Acts::CALLS_NESTED);
         let quiet = self.is_undisguised(at)
-            && self.is_quiet(at, body, 0, owns_first)
+            // The first argument of `__new__` is the class, and that of a factory is whatever it was given.
+ && self.is_quiet(at, body, 0, owns_first && !factory && item.binds[0] != NEW)
             && (!factory || body.flags.contains(Flags::RETURNS_NESTED))
             && (!(factory || calls_nested) || self.is_quiet(at, body, 1, owns_first));
         self.calls.insert(callee, quiet);

@@ -56,7 +56,7 @@ const EFFECT_FREE: [(&str, &str); 38] = [
     (
         "numpy",
         "arange array asarray dtype empty exp eye finfo float32 float64 full iinfo int32 int64 linspace log logspace \
-         ndarray ones sqrt zeros RandomState default_rng geomspace log10 log2",
+         ndarray ones sqrt zeros RandomState vectorize default_rng geomspace log10 log2",
     ),
     ("pydantic", "BaseModel ConfigDict Field computed_field field_validator model_validator validate_call"),
     ("sklearn", "BaseEstimator ClassifierMixin RegressorMixin TransformerMixin"),
@@ -83,6 +83,9 @@ const READ_DOCSTRINGS: [&str; 14] = [
     "agents",
     "fastmcp",
 ];
+
+/// Packages whose import changes nothing that other code computes.
+const INERT: [&str; 8] = ["joblib", "matplotlib", "numpy", "pandas", "scipy", "tqdm", "typing_extensions", "yaml"];
 
 const COMPILERS: [&str; 6] = ["numba", "torch", "jax", "triton", "tensorflow", "taichi"];
 
@@ -119,8 +122,22 @@ pub(crate) fn is_plain_base(top: Sym) -> bool {
     PLAIN_BASES.iter().any(|name| Sym::of(name) == top)
 }
 
+pub fn is_inert(package: &str) -> bool {
+    INERT.contains(&package)
+}
+
 pub(crate) fn reads_docstrings(package: &str) -> bool {
     READ_DOCSTRINGS.contains(&package)
+}
+
+/// Whether a package fetches a module only to look up the names that a function of it mentions.
+pub fn is_compiler(package: &str) -> bool {
+    COMPILERS.contains(&package)
+}
+
+/// Whether a package reads a function's code only to report where it is.
+pub fn only_locates(package: &str) -> bool {
+    package == "_pytest"
 }
 
 /// Why a function that never started counts, in the user's terms.

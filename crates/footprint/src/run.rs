@@ -74,7 +74,7 @@ pub(crate) struct Run<'w, 's> {
     pub demanded: FxHashSet<(ModuleId, Sym, bool)>,
     pub words: FxHashSet<Sym>,
     pub attributes: FxHashSet<Sym>,
-    pub kept_docs: Vec<Sym>,
+    pub followed: Vec<(At, &'s Code)>,
     /// Some module imports the script, as `__main__`.
     pub imports_main: bool,
     /// The attribute names of consumed code, each with its reader.
@@ -106,7 +106,7 @@ impl<'s> World<'s> {
             demanded: FxHashSet::default(),
             words: seen.words.iter().map(|word| Sym::of(word)).collect(),
             attributes: FxHashSet::default(),
-            kept_docs: Vec::new(),
+            followed: Vec::new(),
             imports_main: false,
             deep_attributes: FxHashMap::default(),
             readers: FxHashMap::default(),

@@ -262,7 +262,8 @@ fn gains_init(sources: &Sources, code: &Code) -> bool {
 
 /// Importing an installed package may do anything, and so may ceasing to.
 fn import_reasons(code: &Code, now: &Footprint) -> Vec<Reason> {
-    let is_installed = |name: &&String| !name.contains('/') && !is_standard(name.split('.').next().unwrap_or(name));
+    let may_act = |top: &str| !is_standard(top) && !known::is_inert(top);
+    let is_installed = |name: &&String| !name.contains('/') && may_act(name.split('.').next().unwrap_or(name));
     let reason = |name| Reason::new(format!("import {name}"), Cause::Code { name: None, note: None });
     let added =
         now.imports.difference(&code.imports).filter(is_installed).map(|name| reason(name).hashes(None, Some(Hash(1))));

@@ -24,16 +24,23 @@ impl<'s> Run<'_, 's> {
         }
     }
 
-    /// A library's cache may outlive the process. The standard library's never does.
+    /// A library's cache may outlive the process. The standard library's never does, and the project's own is a file.
     fn has_lasting_cache(&mut self, at: At) -> bool {
         let item = self.world.item(at);
-        // `@memory.cache` is a library's; a bare variable is the project's own wrapper, whose files are observed.
-        let is_librarys = |target: &Target, path: &[Sym]| {
-            target.is_foreign() && !(matches!(target, Target::Variable(..)) && path.is_empty())
-        };
-        item.function().is_some_and(|function| function.cached)
-            && item.parent.is_none()
-            && self.world.any_target(at.0, item.decorators(), is_librarys)
+        if item.parent.is_some() || !item.function().is_some_and(|function| function.cached) {
+            return false;
+        }
+        let decorators: Vec<_> = item.decorators().flat_map(|it| self.world.resolve(at.0, it)).collect();
+        decorators.into_iter().any(|decorator| match decorator {
+            (Target::Variable(home, Some(statement)), []) => {
+                let made_of = self.world.item(At(home, statement)).header.get().mentions.iter();
+                self.world.any_target(home, made_of, |target, path| match target {
+                    Target::Variable(..) => !path.is_empty(),
+                    _ => target.is_foreign(),
+                })
+            }
+            (target, _) => target.is_foreign(),
+        })
     }
 
     pub fn signature(&mut self, at: At) {

@@ -45,7 +45,7 @@ impl<'s> Run<'_, 's> {
         self.result.imports_dynamically |= flags.contains(Flags::ANY_MODULE)
             || code.names(Sym::known("import_module"))
             || code.all_names().any(|name| name == Sym::known("__import__"));
-        self.kept_docs.extend(&code.kept_docs);
+
         if flags.contains(Flags::OWN_MODULE) || self.lists_its_caller(module, code) {
             self.reflect_module(module, true);
         }
@@ -124,6 +124,26 @@ impl<'s> Run<'_, 's> {
         }
     }
 
+    /// Whether a docstring that was put aside is used for more than to answer `__doc__`, whose readers count anyway.
+    fn reads_kept_docs(&mut self) -> bool {
+        let mut kept: Vec<Sym> = self.followed.iter().flat_map(|(_, code)| &code.kept_docs).copied().collect();
+        let mut next = 0;
+        while let Some(&attribute) = kept.get(next) {
+            next += 1;
+            for &(owner, _) in self.followed.iter().filter(|(_, code)| code.attributes.contains(&attribute)) {
+                let reader = self.world.item(owner);
+                if reader.parent.is_none() || !(reader.name().starts_with('_') && reader.name().contains("doc")) {
+                    return true;
+                }
+                let helper = Sym::of(reader.name());
+                if helper != DOC && !kept.contains(&helper) {
+                    kept.push(helper);
+                }
+            }
+        }
+        false
+    }
+
     /// Docstrings and signatures read from objects that could be any in the footprint. Whether that added code.
     pub fn unnamed_definitions(&mut self) -> bool {
         let mentions =
@@ -131,8 +151,8 @@ impl<'s> Run<'_, 's> {
         let signatures = self.flags.contains(Flags::ANY_ANNOTATIONS);
         let docs = self.flags.contains(Flags::ANY_DOC)
             || mentions(&known::DOC_ATTRIBUTES)
-            || mentions(&self.kept_docs)
-            || self.seen.loaded.iter().any(|package| known::reads_docstrings(package));
+            || self.seen.loaded.iter().any(|package| known::reads_docstrings(package))
+            || self.reads_kept_docs();
         for module in if docs || signatures { self.order.clone() } else { Vec::new() } {
             let state = self.state(module);
             state.doc |= docs && state.reflected;

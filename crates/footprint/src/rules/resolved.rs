@@ -94,6 +94,7 @@ impl<'s> Run<'_, 's> {
     }
 
     pub fn follow(&mut self, owner: At, code: &'s Code, reader: Option<&'s str>) {
+        self.followed.push((owner, code));
         self.attributes.extend(&code.attributes);
         self.words.extend(&code.words);
         if let Some(reader) = reader {

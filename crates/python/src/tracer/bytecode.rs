@@ -84,10 +84,11 @@ fn compare<'py>(
     if cache.recall(Fact::Bytecode, path, key).is_some() {
         return Ok(());
     }
-    let is_rewritten = compiled.is_some_and(|it| it.to_string_lossy().contains("-pytest-"));
+    let code = code()?;
+    let is_rewritten = super::frames::names_any(&code, |name| name == "@pytest_ar")?;
     if py
         .import("unstale._bytecode")?
-        .call_method1("matches", (code()?, PyBytes::new(py, text), is_rewritten))?
+        .call_method1("matches", (code, PyBytes::new(py, text), is_rewritten))?
         .is_truthy()?
     {
         if !source.is_young() {

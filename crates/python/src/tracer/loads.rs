@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyList, PyModule};
+use pyo3::types::{PyBytes, PyDict, PyList, PyModule, PyType};
+use unstale_engine::footprint::known;
 use unstale_engine::recording::Caller;
 use unstale_engine::recording::trace::{Event, File, Module, journal};
 use unstale_engine::store::content;
@@ -164,8 +165,9 @@ pub fn main_file(py: Python) -> PyResult<Option<PathBuf>> {
 /// `importlib.import_module` has been called, in this frame.
 pub fn fetching(frame: &Frame) -> PyResult<()> {
     let Ok(mut name) = frame.local("name")?.extract::<String>() else { return Ok(()) };
-    // That only wants the package's folder.
-    if frame.back().is_some_and(|caller| caller.place().is_any(&["importlib.resources"])) {
+    let wants_no_names =
+        |at: Place| at.is_any(&["importlib.resources"]) || at.package().is_some_and(known::is_compiler);
+    if frame.back().is_some_and(|caller| wants_no_names(caller.place())) {
         return Ok(());
     }
     let dots = name.len() - name.trim_start_matches('.').len();
@@ -191,6 +193,23 @@ fn fetch(py: Python, name: String) -> PyResult<()> {
         }
         Some(_) => {}
         None => drop(lock(&WANTED).insert(name)),
+    }
+    Ok(())
+}
+
+/// `inspect.findsource` has been called, in this frame. For a class or a module it reads no code object.
+pub fn finding_source(frame: &Frame) -> PyResult<()> {
+    let (py, object) = (frame.0.py(), frame.local("object")?);
+    let module = match object.cast::<PyType>() {
+        Ok(class) => class.module().ok().and_then(|name| modules(py).ok()?.get_item(name).ok()?),
+        Err(_) => Some(object.clone()),
+    };
+    let Some(Ok(Place::FirstParty(file))) = module.as_ref().and_then(file_of).map(|file| place(&file)) else {
+        return Ok(());
+    };
+    match frames::caller(py).0.package() {
+        Some(package) => observe(Event::Whole(Some(file), format!("its text was read by {package}"))),
+        None => _ = session(|session| session.read(Path::new(&file), Caller::Anyone)),
     }
     Ok(())
 }

@@ -275,7 +275,7 @@ fn started(code: &Bound<PyAny>) -> PyResult<bool> {
 
 fn library_started(at: &Place, code: &Bound<PyAny>) -> PyResult<bool> {
     let module = match at {
-        Place::Standard(module) if at.is_any(&["importlib", "multiprocessing", "concurrent"]) => module,
+        Place::Standard(module) if at.is_any(&["importlib", "inspect", "multiprocessing", "concurrent"]) => module,
         Place::Installed(_, stem) if &**stem == "process_executor" => stem,
         _ => return Ok(false),
     };
@@ -284,6 +284,7 @@ fn library_started(at: &Place, code: &Bound<PyAny>) -> PyResult<bool> {
         ("importlib.__init__", "import_module") => {
             Frame::current(code.py()).map_or(Ok(()), |frame| loads::fetching(&frame))?
         }
+        ("inspect", "findsource") => Frame::current(code.py()).map_or(Ok(()), |frame| loads::finding_source(&frame))?,
         ("importlib._bootstrap_external", "ExtensionFileLoader.exec_module") => native::rescan(),
         ("multiprocessing.process", "BaseProcess.start") => observe(Event::Spawned(Spawn::default())),
         ("multiprocessing.pool", "worker") | (_, "_process_worker")

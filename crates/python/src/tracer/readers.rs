@@ -1,7 +1,7 @@
 //! Why a function's code object is being read: to compile or ship it, or only to look at its signature.
 
 use pyo3::prelude::*;
-use unstale_engine::footprint::known::SOURCE;
+use unstale_engine::footprint::known::{self, SOURCE};
 use unstale_engine::recording::trace::{Event, How};
 
 use super::frames::{self, Frame, Place, names_any, place_of_code};
@@ -37,6 +37,9 @@ fn defaults_read(py: Python) -> PyResult<Option<How>> {
 fn purpose(py: Python) -> PyResult<Option<How>> {
     let (who, through) = frames::caller(py);
     let reader = || How::Read(who.package().unwrap_or("the project's own code").into());
+    if who.package().is_some_and(known::only_locates) {
+        return Ok(Some(How::Inspected));
+    }
     let as_text = through.iter().any(|(_, frame)| frame.name() == "findsource");
     if as_text && who.package().is_none() {
         return Ok(Some(How::Read(SOURCE.into())));

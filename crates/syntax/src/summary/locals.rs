@@ -12,7 +12,7 @@ pub enum Local {
     First,
     /// Only ever an object made on the spot, so changing it changes nothing else.
     Fresh,
-    /// An iterator, which reading uses up.
+    /// An iterator or a `defaultdict`, which reading changes.
     OneShot,
     /// Only ever a function or class defined here.
     Defined,
@@ -25,13 +25,13 @@ pub enum Local {
 pub struct Locals<'a> {
     pub names: FxHashMap<&'a str, Local>,
     pub imports: Vec<(&'a str, Import)>,
-    /// Names whose value is assigned to some `.__doc__`.
+    /// Names of a function whose values end up in some `.__doc__`, and nowhere else.
     pub become_docs: FxHashSet<&'a str>,
     /// For each name, how many more times it is read than it is indexed by a literal key.
     pub unkeyed_reads: FxHashMap<&'a str, i32>,
     /// It holds a function or a comprehension, whose reads are not counted.
     pub has_inner_scope: bool,
-    in_doc: bool,
+    sets_doc: bool,
 }
 
 impl<'a> Locals<'a> {
@@ -46,6 +46,10 @@ impl<'a> Locals<'a> {
             locals.bind(parameter.name(), kind);
         }
         locals.visit_body(body);
+        if locals.sets_doc && parameters.is_some() {
+            let is_local = |name: &str| !matches!(locals.names.get(name), None | Some(Local::Global | Local::Nonlocal));
+            locals.become_docs = super::docs::only_become_docs(body, is_local);
+        }
         locals
     }
 
@@ -74,9 +78,7 @@ impl<'a> Locals<'a> {
             Expr::Name(name) if is_one_shot(value) => self.bind(&name.id, Local::OneShot),
             _ => self.visit_expr(target),
         }
-        self.in_doc = is_doc(target);
         self.visit_expr(value);
-        self.in_doc = false;
     }
 }
 
@@ -114,8 +116,7 @@ pub fn root_name(expr: &Expr) -> Option<&str> {
 }
 
 fn is_fresh(value: &Expr) -> bool {
-    const MAKERS: [&str; 9] =
-        ["dict", "list", "set", "sorted", "OrderedDict", "defaultdict", "deque", "Counter", "__new__"];
+    const MAKERS: [&str; 8] = ["dict", "list", "set", "sorted", "OrderedDict", "deque", "Counter", "__new__"];
     match value {
         Expr::Call(call) => match &*call.func {
             Expr::Call(inner) => last_name(&inner.func) == Some("wraps"),
@@ -127,7 +128,7 @@ fn is_fresh(value: &Expr) -> bool {
 }
 
 fn is_one_shot(value: &Expr) -> bool {
-    const MAKERS: &str = "chain combinations count cycle enumerate filter finditer from_iterable islice iter map open \
+    const MAKERS: &str = "chain combinations count cycle defaultdict enumerate filter finditer from_iterable islice iter map open \
         permutations product repeat reversed zip";
     let maker = value.as_call_expr().and_then(|call| last_name(&call.func));
     value.is_generator_expr() || maker.is_some_and(|name| MAKERS.split_whitespace().any(|it| it == name))
@@ -198,7 +199,7 @@ impl<'a> Visitor<'a> for Locals<'a> {
         );
         match expr {
             Expr::Name(name) if name.ctx != ExprContext::Load => self.bind(&name.id, Local::Other),
-            Expr::Name(name) if self.in_doc => drop(self.become_docs.insert(&name.id)),
+            Expr::Attribute(it) if it.ctx == ExprContext::Store && is_doc(expr) => self.sets_doc = true,
             Expr::Lambda(_) => {}
             _ => walk_expr(self, expr),
         }

@@ -2,12 +2,12 @@
 
 use ruff_python_ast::visitor::{Visitor, walk_expr, walk_stmt};
 use ruff_python_ast::{
-    BytesLiteral, Comprehension, Decorator, ExceptHandler, Expr, ExprCall, ExprContext, InterpolatedStringElement,
-    Parameters, Stmt, StmtClassDef, StmtFunctionDef, StringLiteral,
+    BytesLiteral, Comprehension, Decorator, DictItem, ExceptHandler, Expr, ExprCall, ExprContext,
+    InterpolatedStringElement, Parameters, Stmt, StmtClassDef, StmtFunctionDef, StringLiteral,
 };
 
 use super::changes::AMENDING;
-use super::locals::{Local, Locals, is_doc, last_name};
+use super::locals::{Local, Locals, is_doc, last_name, literal};
 use super::reader::{Reader, Scope};
 use super::{Acts, Flags, Sym, Use, is_reading_method, words};
 
@@ -94,6 +94,13 @@ impl<'a> Reader<'a, '_> {
             for argument in call.arguments.args.iter().chain(values) {
                 match callback(call) {
                     Some(callback) if std::ptr::eq(callback, argument) => reader.called_back(argument),
+                    _ if call
+                        .arguments
+                        .find_keyword("default_factory")
+                        .is_some_and(|it| std::ptr::eq(&it.value, argument)) =>
+                    {
+                        reader.nested(Locals::default(), |reader| reader.called_back(argument));
+                    }
                     _ if tests => reader.tested(argument),
                     _ => reader.visit_expr(argument),
                 }
@@ -151,6 +158,7 @@ impl<'a> Reader<'a, '_> {
                 .last()
                 .is_some_and(|it| !it.locals.has_inner_scope && it.locals.unkeyed_reads.get(&*target.id) == Some(&0))
         {
+            self.has_namespace = true;
             return self.visit_expr(owner);
         }
         let becomes_doc = |target: &Expr| {
@@ -164,7 +172,9 @@ impl<'a> Reader<'a, '_> {
     }
 
     fn text(&mut self, text: &str) {
-        if !self.in_message {
+        // A decorator that exports a function has an effect, so what it adds to `__all__` counts anyway.
+        let exports = self.has_namespace && text == "__all__";
+        if !self.in_message && !exports {
             self.code.words.extend(words(text).map(Sym::of));
         }
     }
@@ -182,7 +192,8 @@ impl<'a> Visitor<'a> for Reader<'a, '_> {
                     self.annotations(function);
                 }
                 self.nested(Locals::of(Some(&function.parameters), &function.body), |reader| {
-                    reader.visit_body(&function.body)
+                    reader
+                        .with_idle_doc(function.name.as_str() == "__doc__", |reader| reader.visit_body(&function.body));
                 });
             }
             Stmt::ClassDef(class) => {
@@ -221,6 +232,9 @@ impl<'a> Visitor<'a> for Reader<'a, '_> {
                         || it.value.is_f_string_expr();
                     self.act(if harmless { Acts::empty() } else { Acts::EFFECT });
                     self.used(&it.target, None, Use::Read);
+                }
+                if it.target.is_attribute_expr() && !it.value.is_literal_expr() {
+                    self.act(Acts::EFFECT);
                 }
                 self.assign(std::slice::from_ref(&it.target), Some(&it.value));
             }
@@ -289,6 +303,14 @@ impl<'a> Visitor<'a> for Reader<'a, '_> {
             Expr::Lambda(it) => {
                 it.parameters.iter().for_each(|parameters| self.defaults(parameters));
                 self.nested(Locals::of(it.parameters.as_deref(), &[]), |reader| reader.visit_expr(&it.body));
+            }
+            Expr::Dict(it) => {
+                for DictItem { key, value } in &it.items {
+                    key.iter().for_each(|key| self.visit_expr(key));
+                    self.with_idle_doc(key.as_ref().and_then(literal) == Some("__doc__"), |reader| {
+                        reader.visit_expr(value)
+                    });
+                }
             }
             Expr::ListComp(it) => self.comprehension(&it.generators, [Some(&it.elt), None]),
             Expr::SetComp(it) => self.comprehension(&it.generators, [Some(&it.elt), None]),

@@ -28,6 +28,8 @@ pub struct Reader<'a, 'm> {
     /// A docstring read here is only copied, tested or shown as help.
     pub(super) doc_is_idle: bool,
     pub(super) returns_other: bool,
+    /// A variable holds a module's globals.
+    pub(super) has_namespace: bool,
     /// For a statement: the module's containers and definitions that it changes in place.
     pub amended: Vec<&'a str>,
     /// For a statement: the global names that it reads at once.
@@ -46,6 +48,7 @@ impl<'a, 'm> Reader<'a, 'm> {
             in_message: false,
             doc_is_idle: false,
             returns_other: false,
+            has_namespace: false,
             amended: Vec::new(),
             read_now: Vec::new(),
         }
@@ -53,6 +56,7 @@ impl<'a, 'm> Reader<'a, 'm> {
 
     pub fn body(mut self, function: &'a StmtFunctionDef) -> Code {
         self.is_body = true;
+        self.doc_is_idle = function.name.as_str() == "__doc__";
         self.scoped(Locals::of(Some(&function.parameters), &function.body), |reader| reader.visit_body(&function.body));
         self.code.flags.set(Flags::RETURNS_NESTED, !self.returns_other);
         self.finish()

@@ -130,6 +130,15 @@ tool_graphviz() {
     command -v dot
 }
 
+tool_mpi() {
+    [ -x "$TOOLS/mpi/bin/mpiexec" ] || from_conda mpi mpich
+    echo "$TOOLS/mpi/bin/mpiexec"
+}
+
+tool_ip() {
+    [ "$(uname)" != Linux ] || PATH="$PATH:/usr/sbin:/sbin" have ip || from_system iproute2 ""
+}
+
 tool_all() {
     cargo-fmt --version >/dev/null 2>&1 || rustup component add rustfmt
     cargo-clippy --version >/dev/null 2>&1 || rustup component add clippy
@@ -144,6 +153,8 @@ tool_all() {
     tool_typst
     tool_chromium
     tool_graphviz
+    tool_mpi
+    tool_ip
 }
 
 "tool_${1:-all}" "${@:2}"

@@ -129,3 +129,14 @@ def db(request, servers):
     """A plain client of an empty database, once for each kind."""
     with servers(request.param).database() as client:
         yield client
+
+
+@pytest.fixture
+def inside():
+    """The words that run a command in a network that has only loopback."""
+    from loopback import network
+
+    if sys.platform != "linux":
+        pytest.skip("network namespaces need Linux")
+    with network() as words:
+        yield words

@@ -45,7 +45,7 @@ def watch_readers(beside_hook: bool) -> None:
     """Wrap the well-known native readers, now and as they are imported."""
     from . import _readers
 
-    if not any(isinstance(finder, _AfterImport) for finder in sys.meta_path):
+    if not any(isinstance(finder, _AfterImport) and finder.names == _readers.MODULES for finder in sys.meta_path):
         sys.meta_path.insert(0, _AfterImport(_readers.MODULES, _readers.imported))
         _readers.install(_native.library_used, beside_hook=beside_hook)
 

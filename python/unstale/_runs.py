@@ -89,6 +89,11 @@ class run:
                 self._number, self._outer, None if isinstance(error, SystemExit) and not error.code else failure
             )
 
+    def _repr_html_(self) -> str:
+        from ._notebook import table
+
+        return table(self.id)
+
     record = staticmethod(record)
     record_all = staticmethod(record_all)
     params = staticmethod(params)

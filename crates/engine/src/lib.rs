@@ -17,6 +17,7 @@ pub mod init;
 pub mod judge;
 pub mod lookup;
 pub mod moved;
+mod notebook;
 pub mod origin;
 pub mod paths;
 pub mod pin;

@@ -48,6 +48,10 @@ impl<'a> Sources<'a> {
         Self { project, parsed, snapshots, raws: RefCell::new(raws), listings: FrozenMap::new() }
     }
 
+    pub fn has_snapshot(&self, path: &str) -> bool {
+        self.snapshots.contains_key(path)
+    }
+
     /// `None` for a file that is not there.
     pub fn raw(&self, path: &str) -> Option<Hash> {
         if let Some(&known) = self.raws.borrow().get(path) {

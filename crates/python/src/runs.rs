@@ -39,7 +39,7 @@ fn check_name(what: &str, name: &str) -> PyResult<()> {
 }
 
 /// Lets other threads run, and gives the work a deep stack whichever thread asks.
-fn slowly<T: Default + Send>(py: Python, work: impl FnOnce(&mut Session) -> T + Send) -> T {
+pub fn slowly<T: Default + Send>(py: Python, work: impl FnOnce(&mut Session) -> T + Send) -> T {
     py.detach(|| stacker::maybe_grow(4 << 20, 32 << 20, || session(work)))
 }
 
@@ -120,6 +120,7 @@ fn fresh(run: &str, params: &Bound<PyDict>) -> PyResult<bool> {
 fn begin(py: Python, name: String) -> PyResult<(Option<u64>, Option<u64>)> {
     check_name("run's id", &name)?;
     unobserved(|| {
+        tracer::remote::collect(py);
         let (outer, boundary) = (current(py)?, state::boundary(py));
         let run = slowly(py, |session| session.begin(name, boundary));
         current_variable(py)?.call_method1("set", (run.or(outer).map(|run| run.0),))?;
@@ -132,6 +133,7 @@ fn begin(py: Python, name: String) -> PyResult<(Option<u64>, Option<u64>)> {
 #[pyfunction]
 fn end(py: Python, run: u64, outer: Option<u64>, failure: Option<String>) -> PyResult<()> {
     unobserved(|| {
+        tracer::remote::collect(py);
         tracer::check_tool(py);
         let boundary = state::boundary(py);
         slowly(py, |session| session.end(RunId(run), failure.map_or(Status::Complete, Status::Failed), boundary));

@@ -222,6 +222,9 @@ pub struct CodeFile {
     /// Its name, where that does not follow from the search path.
     #[serde(skip_serializing_if = "is_default")]
     pub module: Option<String>,
+    /// For a notebook: the meaning of the last cell that the run rests on.
+    #[serde(skip_serializing_if = "is_default")]
+    pub through: Option<Hash>,
     /// Functions that started, with their unit hashes.
     #[serde(skip_serializing_if = "is_default")]
     pub ran: BTreeMap<String, Hash>,

@@ -3,6 +3,7 @@
 mod encode;
 pub mod flow;
 mod hash;
+pub mod notebook;
 mod parse;
 pub mod reach;
 mod source;

@@ -25,6 +25,8 @@ pub struct Family {
     /// By journal; `None` for a process that is no descendant.
     children: BTreeMap<PathBuf, Option<Child>>,
     epoch: u64,
+    /// In a cluster's worker: what is yet to be sent to the driver.
+    pub outbox: Option<Vec<Event>>,
 }
 
 #[derive(Default)]
@@ -59,7 +61,7 @@ impl Family {
         if matches!(&ancestors[..], [founder] if process_of(founder) == Some(process::id())) {
             ancestors.clear();
         }
-        Self { folder, ancestors, name, journal: None, children: BTreeMap::new(), epoch: 0 }
+        Self { folder, ancestors, name, journal: None, children: BTreeMap::new(), epoch: 0, outbox: None }
     }
 
     /// The value of [`VARIABLE`] for children.
@@ -109,6 +111,7 @@ impl Family {
     }
 
     pub fn tell(&mut self, event: &Event) {
+        self.outbox.iter_mut().for_each(|outbox| outbox.push(event.clone()));
         if self.journal.as_mut().is_some_and(|journal| journal.append(event).is_err()) {
             // With a full disk, a rename is about all that still works.
             let _ = fs::rename(self.journal_of(&self.name), self.folder.join(format!("{}.lost", self.name)));

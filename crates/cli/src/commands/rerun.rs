@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
 
 use unstale_engine::Project;
-use unstale_engine::rerun::{Ending, Event, Local, Mode, Outcome, Plan, Rerun};
+use unstale_engine::rerun::{Dask, Ending, Event, Launcher, Local, Mode, Outcome, Plan, Rerun};
 
 use crate::error::{Exit, Result};
 use crate::render::{rerun as render, some_of};
@@ -22,8 +22,11 @@ pub struct Args {
     #[arg(value_name = "RUN")]
     runs: Vec<String>,
     /// Commands to run at once; above 1, their output goes to .unstale/cache/logs/
-    #[arg(short, long, value_name = "N", default_value = "1")]
-    jobs: NonZeroUsize,
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Run on a Dask cluster that shares the project's folder, by default one command for each of its threads
+    #[arg(long, value_name = "dask:ADDRESS", value_parser = dask_address, conflicts_with = "verify")]
+    on: Option<String>,
     /// Show the commands, and run none
     #[arg(short = 'n', long)]
     dry_run: bool,
@@ -59,12 +62,14 @@ impl Args {
             if !self.yes && !interrupt::confirm("Run them?")? {
                 return Err("nothing was run; answer y, or pass --yes".into());
             }
-            let (secrets, stop, slots) = (secrets(&plan)?, &*interrupt::flag()?, self.jobs.get());
+            let dask = self.on.as_deref().map(Dask::connect).transpose()?;
+            let slots = self.jobs.map(NonZeroUsize::get).or(dask.as_ref().map(|dask| dask.slots)).unwrap_or(1);
+            let (secrets, stop) = (secrets(&plan)?, &*interrupt::flag()?);
             let rerun = Rerun {
                 project: &project,
                 before: &judge.records,
                 plan: &plan,
-                launcher: &Local,
+                launcher: dask.as_ref().map_or(&Local, |dask| dask as &dyn Launcher),
                 secrets,
                 slots,
                 stop,
@@ -108,6 +113,11 @@ impl Args {
             Exit::Failed
         }
     }
+}
+
+fn dask_address(place: &str) -> std::result::Result<String, &'static str> {
+    let address = place.strip_prefix("dask:").filter(|address| !address.is_empty());
+    address.map(str::to_owned).ok_or("write dask: and then the scheduler's address or file, as in dask:tcp://host:8786")
 }
 
 /// From the environment, or else from the person at the terminal.

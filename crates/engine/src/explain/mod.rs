@@ -108,6 +108,7 @@ impl<'a> Explainer<'a> {
         let (path, unit) = split(&reason.subject);
         match reason.cause {
             Cause::Unparsable { line, .. } => Some((path, Some(line))),
+            Cause::Code { .. } if path.ends_with(".ipynb") => Some((path, None)),
             Cause::Code { .. } => {
                 let unit = unit?;
                 Some((path, self.texts.source(path).and_then(|text| Some(text.unit(unit)?.lines[0].0))))
@@ -133,7 +134,7 @@ impl<'a> Explainer<'a> {
             Cause::Cosmetic | Cause::Ignored | Cause::Unparsable { .. } | Cause::Scheme => None,
             _ => return None,
         };
-        let (raw, new) = (record.code.files.get(path)?.raw, self.texts.source(path)?);
+        let (raw, new) = (record.code.files.get(path)?.raw, self.texts.source_of(record, path)?);
         let Some(old) = self.texts.old_source(record, path, raw) else {
             detail.remarks.push(NO_OLD_TEXT.into());
             return None;

@@ -100,6 +100,14 @@ impl<'a> Texts<'a> {
         self.once(path, None, || fs::read(self.project.paths.resolve(path)).ok().map(Text::python))
     }
 
+    /// Of a notebook, the cells that the run rests on.
+    pub fn source_of(&self, record: &Record, path: &str) -> Option<Rc<Text>> {
+        match crate::notebook::today(self.project, record).filter(|(notebook, _)| *notebook == path) {
+            Some((_, cells)) => Some(Rc::new(Text::python(cells.ok()?.text.to_vec()))),
+            None => self.source(path),
+        }
+    }
+
     /// From the local snapshots, else from git.
     pub fn old_source(&self, record: &Record, path: &str, raw: Hash) -> Option<Rc<Text>> {
         self.once(path, Some(raw), || {

@@ -31,6 +31,9 @@ impl Judge<'_> {
         sources.hash_all(records.iter().flat_map(|record| record.code.files.keys()).map(String::as_str));
         let (mut worlds, mut shadows) = (FxHashMap::default(), Shadows::default());
         let judge = |record: &&'s Record| {
+            if let Some(reasons) = self.notebook_reasons(sources, record) {
+                return reasons;
+            }
             let code = &record.code;
             let mut reasons = shadowed(sources, code, &mut shadows);
             let edited: Vec<&str> = code
@@ -145,7 +148,7 @@ impl Judge<'_> {
         {
             return None;
         }
-        let (sources, mut seen) = (self.sources(), code::observations(&record.code));
+        let (sources, mut seen) = (self.sources_of(record), code::observations(&record.code));
         for file in &mut seen.files {
             file.changed.extend(changed.iter().filter(|(path, _)| *path == file.path).map(|(_, unit)| *unit));
         }

@@ -4,6 +4,7 @@ mod code;
 mod data;
 mod environment;
 mod graph;
+mod notebook;
 
 use std::cell::{OnceCell, RefCell};
 

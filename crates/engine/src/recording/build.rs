@@ -16,7 +16,7 @@ use super::carried::Mentions;
 use super::code::Assembly;
 use super::data::Data;
 use super::hasher::Hasher;
-use super::{mentioned, naming, own_cache, save};
+use super::{mentioned, naming, notebook, own_cache, ranks, save};
 use crate::origin::{Distribution, Origins};
 use crate::sources::{Parsed, Snapshot};
 use crate::{Error, Project, paths, secrets};
@@ -39,6 +39,10 @@ pub struct Launch {
     pub argv: Vec<String>,
     pub folder: PathBuf,
     pub script: Option<PathBuf>,
+    /// In a kernel, where `script` is the notebook.
+    pub executed: Option<notebook::Executed>,
+    #[serde(skip)]
+    pub rank: Option<ranks::Rank>,
 }
 
 /// What a process that records many runs works out only once.
@@ -67,7 +71,13 @@ impl Launch {
     pub fn here(argv: Vec<String>, script: Option<PathBuf>) -> Self {
         let variables =
             env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-        Self { variables: variables.collect(), argv, folder: env::current_dir().unwrap_or_default(), script }
+        Self {
+            variables: variables.collect(),
+            argv,
+            folder: env::current_dir().unwrap_or_default(),
+            script,
+            ..Self::default()
+        }
     }
 
     /// With the values that these variables had at the start, whatever the program has set since.
@@ -86,6 +96,14 @@ impl Launch {
 impl Builder<'_> {
     /// Saves the run. Returns what to tell the user, which is all of its results if they could not be stored.
     pub fn finish(&self, name: Name, seen: &Seen, status: Status, took: Duration) -> Vec<String> {
+        let seen = &notebook::with_cells(self.launch, seen);
+        match (&self.launch.rank, name) {
+            (Some(rank), Name::Given(run, _)) => rank.end_run(self, run, seen, status, took),
+            (_, name) => self.store(name, seen, status, took),
+        }
+    }
+
+    pub(super) fn store(&self, name: Name, seen: &Seen, status: Status, took: Duration) -> Vec<String> {
         let mut record = self.outline(seen, status);
         record.meta.seconds = took.as_millis() as f64 / 1000.0;
         let values = record.values.clone();
@@ -157,6 +175,7 @@ impl Builder<'_> {
         });
         mentioned::add_for_unobserved(project, seen, &mut record);
         self.drop_secrets_tried_as_paths(&mut record);
+        notebook::mark_last_cell(self, &mut record);
         tidy(&mut record);
         save::with_store(project, |store, lock| {
             let choice = base.map(|base| naming::choose(project, &base, &record));

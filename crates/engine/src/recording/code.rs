@@ -243,7 +243,7 @@ impl<'a> Assembly<'a> {
     }
 }
 
-fn meaning(text: &[u8]) -> Option<Vec<(String, Hash)>> {
+pub(super) fn meaning(text: &[u8]) -> Option<Vec<(String, Hash)>> {
     let units = unstale_syntax::with_tree(text, unstale_syntax::units).ok()?;
     Some(units.into_iter().map(|unit| (unit.name, unit.hash)).collect())
 }

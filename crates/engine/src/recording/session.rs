@@ -59,8 +59,10 @@ pub struct Session {
     pub(super) importing: bool,
     pub(super) bulk: Bulk,
     /// Its values belong to its parent's run.
-    is_worker: bool,
-    wrapper: Option<String>,
+    pub(super) is_worker: bool,
+    /// How many values, parameters and artifacts the implicit run has been given.
+    pub(super) products: usize,
+    pub(super) wrapper: Option<String>,
     runs: u64,
     started: Instant,
     /// For the user, on standard error.
@@ -80,7 +82,10 @@ impl Session {
         if let Some(parents) = is_worker.then(|| serde_json::from_slice(&family.parents_note()?).ok()).flatten() {
             launch = Launch { variables: launch.variables, ..parents };
         }
-        let root = Project::find_root(launch.script.as_deref());
+        launch.rank = super::ranks::Rank::of(&launch).filter(|_| !is_worker);
+        // An installed program, such as a kernel, says nothing of where the project is.
+        let is_own = |script: &&std::path::Path| !script.iter().any(crate::origin::is_site_name);
+        let root = Project::find_root(launch.script.as_deref().filter(is_own));
         let (config, notices) = match Config::load(&root.join(config::FILE_NAME)) {
             Ok(config) => (config, Vec::new()),
             Err(error) => (Config::default(), vec![format!("{error}\nrecording with the default settings")]),
@@ -106,6 +111,7 @@ impl Session {
             importing: false,
             bulk: Bulk::default(),
             is_worker,
+            products: 0,
             runs: 0,
             started: Instant::now(),
             notices,
@@ -125,7 +131,7 @@ impl Session {
         &self.family
     }
 
-    fn forget_recent(&mut self) {
+    pub fn forget_recent(&mut self) {
         self.recent.clear();
         self.bulk = Bulk::default();
     }
@@ -140,7 +146,7 @@ impl Session {
 
     /// Whether what happens now may be kept from some later run.
     pub fn is_dividing(&self) -> bool {
-        !self.open.is_empty() || self.family.is_child()
+        !self.open.is_empty() || self.family.is_child() || self.is_worker
     }
 
     pub fn observe(&mut self, event: Event) {
@@ -170,7 +176,10 @@ impl Session {
                 self.family.tell(&event);
                 self.outside.apply(event);
             }
-            None => self.outside.apply(event),
+            None => {
+                self.products += 1;
+                self.outside.apply(event);
+            }
         }
     }
 
@@ -204,7 +213,7 @@ impl Session {
         self.outside = self.everything();
         (self.outside.values, self.outside.params) = Default::default();
         std::mem::take(&mut self.open).iter().for_each(|run| self.outside.inherit(&run.seen));
-        self.is_worker = true;
+        (self.is_worker, self.launch.rank) = (true, None);
         self.forget_recent();
         self.notices.clear();
     }
@@ -219,7 +228,7 @@ impl Session {
         moved
     }
 
-    fn gather_children(&mut self) {
+    pub(super) fn gather_children(&mut self) {
         let news = self.family.news();
         for past in &news.standing {
             self.file_away(Event::Backlog(Box::new(past.clone())));
@@ -276,10 +285,11 @@ impl Session {
             run.started.elapsed(),
         ));
         self.values.changed();
-        self.finished.inherit(&run.seen);
+        // Every later cell can reach what the run left in the kernel.
+        if self.launch.executed.is_some() { &mut self.outside } else { &mut self.finished }.inherit(&run.seen);
     }
 
-    fn everything(&self) -> Seen {
+    pub(super) fn everything(&self) -> Seen {
         let mut seen = self.outside.clone();
         seen.inherit(&self.finished);
         seen
@@ -297,7 +307,11 @@ impl Session {
         let recorded = !self.outside.values.is_empty()
             || declares(&self.outside)
             || self.runs == 0 && !self.outside.params.is_empty();
-        if recorded && !self.is_worker && self.wrapper.is_none() {
+        // A kernel stores its implicit run as each cell ends.
+        let implicit = recorded && !self.is_worker && self.wrapper.is_none() && self.launch.executed.is_none();
+        if self.launch.rank.is_some() {
+            self.end_rank(implicit, status, self.started.elapsed());
+        } else if implicit {
             let builder =
                 Builder { project: &self.project, memory: &self.memory, hasher: &self.hasher, launch: &self.launch };
             let mut seen = std::mem::take(&mut self.outside);

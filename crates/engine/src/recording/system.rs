@@ -27,7 +27,7 @@ const VARIABLES: &str = "XDG_CACHE_HOME HF_HOME MPLCONFIGDIR NUMBA_CACHE_DIR TRI
     PYTHONPYCACHEPREFIX GOOGLE_APPLICATION_CREDENTIALS SSL_CERT_FILE SystemRoot ProgramFiles";
 
 /// How the names of libraries' scratch and cache folders begin.
-const SCRATCH_NAMES: [&str; 4] = ["torchinductor_", "joblib_memmapping_", "pymp-", ".coverage"];
+const SCRATCH_NAMES: [&str; 5] = ["dask-scratch-space", "torchinductor_", "joblib_memmapping_", "pymp-", ".coverage"];
 
 pub struct System {
     root: PathBuf,

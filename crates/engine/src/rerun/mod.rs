@@ -1,6 +1,7 @@
 //! Redoing runs with their recorded commands.
 
 mod backup;
+mod dask;
 mod launch;
 mod plan;
 mod schedule;
@@ -18,6 +19,7 @@ use unstale_store::Stored;
 use crate::command::{self, Invocation};
 use crate::moved::Moved;
 use crate::{Hash, Project, lookup};
+pub use dask::Dask;
 pub use launch::{Launcher, Local};
 pub use plan::{Job, Mode, Plan};
 

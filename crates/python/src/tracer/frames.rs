@@ -56,6 +56,9 @@ pub fn place(name: &Bound<PyAny>) -> PyResult<Place> {
 }
 
 pub fn place_of(name: &Path) -> Place {
+    if let Some(cells) = super::notebook::place_of(name) {
+        return cells;
+    }
     let bytes = name.as_os_str().as_encoded_bytes();
     if let Some(special) = bytes.strip_prefix(b"<") {
         let frozen = special.strip_prefix(b"frozen ").and_then(|rest| rest.strip_suffix(b">"));

@@ -17,7 +17,7 @@ use unstale_engine::store::stamp::Stamp;
 use unstale_engine::syntax::summary::Summary;
 
 use super::frames::{self, Frame, Place, place, place_of_code};
-use super::{bytecode, lock, native, observe, session};
+use super::{bytecode, lock, native, notebook, observe, remote, session};
 
 thread_local! {
     /// The first-party source that this thread last gave the compiler.
@@ -39,6 +39,7 @@ pub fn executing(code: &Bound<PyAny>) -> PyResult<()> {
     let py = code.py();
     let Ok(place) = place_of_code(code) else { return Ok(()) };
     let file = match place {
+        Place::FirstParty(file) if notebook::is_cells(&file) => return note_search_path(py).and(notebook::attach(py)),
         Place::FirstParty(file) => file,
         place => return library_loading(py, &place),
     };
@@ -89,6 +90,7 @@ fn library_loading(py: Python, place: &Place) -> PyResult<()> {
             if &**stem != "__init__" {
                 native::package_loading(py, &package.1)?;
             }
+            remote::package_loading(py, &package.1)?;
             package_loaded(package)
         }
         Place::Standard(name) if name.starts_with("multiprocessing.popen_") => {
@@ -219,6 +221,7 @@ pub fn already_loaded(py: Python) -> PyResult<()> {
     note_search_path(py)?;
     let running: Vec<(File, Frame)> = Frame::stack(py)
         .filter_map(|frame| if let Place::FirstParty(file) = frame.place() { Some((file, frame)) } else { None })
+        .filter(|(file, _)| !notebook::is_cells(file))
         .collect();
     let mut files: Vec<(File, Option<String>)> = Vec::new();
     for (name, module) in modules(py)?.copy()? {
@@ -227,7 +230,7 @@ pub fn already_loaded(py: Python) -> PyResult<()> {
             Ok(Place::FirstParty(file)) => {
                 files.push((file, Some(name).filter(|name| !matches!(&**name, "__main__" | "__mp_main__"))))
             }
-            Ok(Place::Installed(package, _)) => package_loaded(&package)?,
+            Ok(Place::Installed(package, _)) => package_loaded(&package).and(remote::package_loading(py, &name))?,
             Ok(Place::Generated) => file.extract::<PathBuf>().map_or(Ok(()), |file| extension(&file))?,
             Ok(Place::Standard(_))
                 if name == "multiprocessing.process" && module.call_method0("active_children")?.is_truthy()? =>

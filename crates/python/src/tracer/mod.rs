@@ -11,7 +11,9 @@ mod lifetime;
 mod loads;
 mod monitor;
 mod native;
+mod notebook;
 mod readers;
+pub mod remote;
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -22,7 +24,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use unstale_engine::recording::trace::{Event, Interpreter, family};
-use unstale_engine::recording::{Launch, Session};
+use unstale_engine::recording::{Launch, Session, ranks};
 
 pub use frames::{Frame, Place, names_any, place};
 pub use lifetime::tell_user;
@@ -106,14 +108,16 @@ fn start(py: Python, own: PathBuf) -> PyResult<()> {
     });
     let launch = Launch::here(argv.iter().map(|word| word.to_string_lossy().into_owned()).collect(), script);
     let started = Session::start(launch, interpreter);
-    let variable = started.family().variable();
+    let (variable, rank) = (started.family().variable(), started.rank().map(ranks::Rank::claim));
     *lock(&SESSION) = Some(started);
     os.getattr("environ")?.set_item(family::VARIABLE, variable)?;
+    rank.map_or(Ok(()), |rank| os.getattr("environ")?.set_item(ranks::CLAIMED, rank))?;
 
     lifetime::install(py)?;
     WATCHING.store(true, Ordering::Relaxed);
     guarded(py, || {
         loads::already_loaded(py)?;
+        notebook::attach(py)?;
         native::install(py)?;
         audit::install(py)?;
         monitor::install(py)
@@ -136,6 +140,8 @@ fn interpreter(sys: &Bound<PyModule>, os: &Bound<PyModule>, own: PathBuf) -> PyR
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    notebook::register(module)?;
+    remote::register(module)?;
     module.add_function(wrap_pyfunction!(start, module)?)?;
     module.add_function(wrap_pyfunction!(audit::variable_read, module)?)?;
     module.add_function(wrap_pyfunction!(audit::path_probed, module)?)?;

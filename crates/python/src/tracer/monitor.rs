@@ -277,7 +277,7 @@ fn library_started(at: &Place, code: &Bound<PyAny>) -> PyResult<bool> {
     let module = match at {
         Place::Standard(module) if at.is_any(&["importlib", "inspect", "multiprocessing", "concurrent"]) => module,
         Place::Installed(_, stem) if &**stem == "process_executor" => stem,
-        _ => return Ok(false),
+        _ => return super::remote::pickler_started(at, code),
     };
     let name = code.getattr(intern!(code.py(), "co_qualname"))?;
     match (&**module, name.extract()?) {

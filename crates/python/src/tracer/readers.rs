@@ -15,7 +15,10 @@ pub fn attribute_read(owner: &Bound<PyAny>, name: &str) -> PyResult<()> {
     let py = owner.py();
     let Ok(code) = owner.getattr(pyo3::intern!(py, "__code__")) else { return Ok(()) };
     let Ok(Place::FirstParty(file)) = place_of_code(&code) else { return Ok(()) };
-    let Some(how) = (if name == "__code__" { purpose(py)? } else { defaults_read(py)? }) else { return Ok(()) };
+    let in_cell = super::notebook::is_cells(&file);
+    let Some(how) = (if name == "__code__" { purpose(py, in_cell)? } else { defaults_read(py)? }) else {
+        return Ok(());
+    };
     let function = frames::function(file, &code)?;
     // A compiler keeps what it has read, so that holds for later runs too.
     let lasting = matches!(how, How::Read(_)) || monitor::is_importing(py);
@@ -34,7 +37,7 @@ fn defaults_read(py: Python) -> PyResult<Option<How>> {
     Ok((!own.map_or(Ok(false), wraps)?).then_some(How::Inspected))
 }
 
-fn purpose(py: Python) -> PyResult<Option<How>> {
+fn purpose(py: Python, in_cell: bool) -> PyResult<Option<How>> {
     let (who, through) = frames::caller(py);
     let reader = || How::Read(who.package().unwrap_or("the project's own code").into());
     if who.package().is_some_and(known::only_locates) {
@@ -53,11 +56,14 @@ fn purpose(py: Python) -> PyResult<Option<How>> {
             .is_some_and(|(_, frame)| ["_has_code_flag", "getfile", "overload"].contains(&&*frame.name()));
         return Ok((!asks_kind).then_some(How::Inspected));
     };
-    // joblib ships functions to workers that are observed themselves.
+    // joblib ships functions to workers that are observed themselves, but they cannot place the code of a cell.
     let is_loky = |frame: Frame| {
         frame.global("__name__").and_then(|name| name.extract::<String>()).is_ok_and(|name| name.contains("loky"))
     };
-    if matches!(&who, Place::Installed(_, stem) if stem.starts_with("cloudpickle")) && Frame::stack(py).any(is_loky) {
+    if !in_cell
+        && matches!(&who, Place::Installed(_, stem) if stem.starts_with("cloudpickle"))
+        && Frame::stack(py).any(is_loky)
+    {
         return Ok(None);
     }
     let is_outside = |name: &str| OUTSIDE.split_whitespace().any(|it| it == name);

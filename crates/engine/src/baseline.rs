@@ -12,7 +12,7 @@ use crate::sources::{Sources, shelf};
 use crate::{Project, code};
 
 /// With fewer files than this, the footprint itself is as quick.
-const FEWEST_FILES: usize = 20;
+pub const FEWEST_FILES: usize = 20;
 
 #[derive(Serialize, Deserialize)]
 struct Baseline {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use unstale_store::handle;
-use unstale_store::record::{Command, Doubt, Origin, Python, Record, Recorded, Status, Tracking};
+use unstale_store::record::{Code, Command, Doubt, Origin, Python, Record, Recorded, Status, Tracking};
 use unstale_store::stamp::{Kind, Stamp};
 use unstale_syntax::summary::{Flags, Root, Summary, Sym};
 use unstale_trace::{Function, Seen};
@@ -16,7 +16,7 @@ use super::carried::Mentions;
 use super::code::Assembly;
 use super::data::Data;
 use super::hasher::Hasher;
-use super::{mentioned, naming, notebook, own_cache, ranks, save};
+use super::{mentioned, naming, notebook, own_cache, ranks, recall, save};
 use crate::origin::{Distribution, Origins};
 use crate::sources::{Parsed, Snapshot};
 use crate::{Error, Project, paths, secrets};
@@ -167,10 +167,7 @@ impl Builder<'_> {
                 || seen.unobserved().next().is_some()
                 || !seen.whole.is_empty()
             {
-                let texts = self.texts(seen, &record);
-                record.code =
-                    Assembly::new(project, self.memory, seen, previous.as_ref().map(|it| &it.code), &mut record)
-                        .finish(&texts);
+                self.add_code(seen, previous.as_ref().map(|it| &it.code), &mut record);
             }
         });
         mentioned::add_for_unobserved(project, seen, &mut record);
@@ -200,6 +197,19 @@ impl Builder<'_> {
             let is_secret = |(name, value): &(&String, &String)| value.len() >= 8 && secrets::is_secret_name(name);
             let values: Vec<&str> = named.filter(is_secret).map(|(_, value)| value.as_str()).collect();
             record.inputs.retain(|input| input.hash.is_some() || !values.iter().any(|it| input.path.contains(*it)));
+        }
+    }
+
+    fn add_code(&self, seen: &Seen, inherited: Option<&Code>, record: &mut Record) {
+        let (project, texts, doubts) = (self.project, self.texts(seen, record), record.doubts.len());
+        let name = recall::name(project, seen, &texts).filter(|_| inherited.is_none());
+        if let Some(code) = name.as_ref().and_then(|name| recall::recall(project, name)) {
+            record.code = code;
+            return;
+        }
+        record.code = Assembly::new(project, self.memory, seen, inherited, record).finish(&texts);
+        if let Some(name) = name.filter(|_| record.doubts.len() == doubts) {
+            recall::keep(project, &name, &record.code);
         }
     }
 

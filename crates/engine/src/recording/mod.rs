@@ -14,6 +14,7 @@ mod own_cache;
 mod programs;
 mod queries;
 pub mod ranks;
+mod recall;
 pub mod remote;
 mod save;
 mod session;

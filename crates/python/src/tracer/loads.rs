@@ -211,7 +211,7 @@ pub fn finding_source(frame: &Frame) -> PyResult<()> {
     };
     match frames::caller(py).0.package() {
         Some(package) => observe(Event::Whole(Some(file), format!("its text was read by {package}"))),
-        None => _ = session(|session| session.read(Path::new(&file), Caller::Anyone)),
+        None => session(|session| session.read(Path::new(&file), Caller::Anyone)),
     }
     Ok(())
 }

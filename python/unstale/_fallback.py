@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 def watch_probes() -> None:
     """Without `sys.monitoring`, see the paths that are looked for by wrapping the functions that look."""
     os.stat = _reporting(os.stat)
+    os.lstat = _reporting(os.lstat)
     os.access = _reporting(os.access)
     os.readlink = _reporting(os.readlink)
     if os.name == "nt":

@@ -153,7 +153,7 @@ impl Builder<'_> {
         self.hasher.with_known(|known| {
             let mut data = Data::new(project, seen, known);
             record.outputs = data.outputs();
-            let has_read = data.files.values().any(|it| it.used.read.is_some());
+            let has_read = data.files.values().any(|it| it.used.read.is_some() || it.found().is_some());
             let run =
                 || base.as_ref().map_or_else(|| record.run.clone(), |base| naming::choose(project, base, &record).name);
             let previous = has_read.then(|| project.store.load(&run()).ok()?).flatten();

@@ -44,9 +44,15 @@ impl Touched<'_> {
         self.used.artifact || self.now.is_some() && (replaced || before.is_some_and(|before| before != self.now))
     }
 
+    /// The run found it there and left it alone, perhaps skipping the work that makes it.
+    pub fn found(&self) -> Option<Stamp> {
+        self.now.filter(|now| now.kind == Kind::File && self.used.probed == Some(true) && !self.is_written())
+    }
+
     pub fn is_log(&self) -> bool {
         self.used.wrote.is_some_and(|it| it.mode == WriteMode::Append)
             || self.path.extension().is_some_and(|end| end == "log")
+            || self.path.file_stem().is_some_and(|rotated| rotated.as_encoded_bytes().ends_with(b".log"))
     }
 }
 

@@ -7,6 +7,7 @@ use unstale_store::folder::Pattern;
 use unstale_store::record::{Doubt, Output, Record, Tracking};
 
 use super::data::Data;
+use super::hasher;
 use crate::judge::Judge;
 use crate::paths;
 use crate::verdict::State;
@@ -26,13 +27,12 @@ pub fn adopt(data: &mut Data, previous: &Stored, record: &mut Record) -> bool {
         let was_input = || earlier.inputs.iter().any(|input| input.path == path && input.by != Tracking::Presence);
         patterns.iter().find(covers).map(|(output, _)| *output).filter(|_| !was_input())
     };
-    let read = data
-        .files
-        .iter()
-        .filter(|_| !patterns.is_empty())
-        .filter_map(|(path, it)| Some((path, it, data.reading(path, it)?, written_by(path)?)));
-    let read: Vec<_> =
-        read.filter(|(_, it, reading, _)| !(reading.as_source || it.used.input.is_some() && it.is_written())).collect();
+    let read = data.files.iter().filter(|_| !patterns.is_empty()).filter_map(|(path, it)| {
+        let output = written_by(path)?;
+        let found = it.found().map(|stamp| hasher::reading(it.path, stamp, false));
+        Some((path, it, data.reading(path, it).filter(|it| !it.as_source).or(found)?, output))
+    });
+    let read: Vec<_> = read.filter(|(_, it, ..)| !(it.used.input.is_some() && it.is_written())).collect();
     if read.is_empty() {
         return false;
     }
@@ -54,7 +54,9 @@ pub fn adopt(data: &mut Data, previous: &Stored, record: &mut Record) -> bool {
         record.doubts.push(Doubt { path: first.clone(), why: why.into() });
     }
     for (path, output) in cached {
-        data.files.entry(path).and_modify(|it| (it.used.read, it.used.probed, it.used.input) = Default::default());
+        data.files
+            .entry(path)
+            .and_modify(|it| (it.used.read, it.used.probed, it.used.input, it.used.named) = Default::default());
         let same = |known: &&mut Output| (&known.path, &known.pattern) == (&output.path, &output.pattern);
         match record.outputs.iter_mut().find(same) {
             Some(rewritten) => rewritten.cache = true,

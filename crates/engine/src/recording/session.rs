@@ -56,6 +56,8 @@ pub struct Session {
     /// Links that the program has resolved, each after its target.
     pub(super) links: Vec<(PathBuf, PathBuf)>,
     pub(super) open_folders: Vec<PathBuf>,
+    /// For each backup that the run has made: the reading of its original, told only if the backup is read.
+    pub(super) backups: Vec<(PathBuf, [Event; 2])>,
     pub(super) importing: bool,
     pub(super) bulk: Bulk,
     /// Its values belong to its parent's run.
@@ -108,6 +110,7 @@ impl Session {
             folder: None,
             links: Vec::new(),
             open_folders: Vec::new(),
+            backups: Vec::new(),
             importing: false,
             bulk: Bulk::default(),
             is_worker,

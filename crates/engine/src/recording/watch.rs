@@ -20,6 +20,7 @@ const MOST_PATHS: usize = 1_000_000;
 const IN_BULK: &str = "read in bulk";
 /// A file that is opened for update may only be read, so a larger one is not worth making the program wait.
 const LARGEST_HASHED_AT_ONCE: u64 = 64 << 20;
+const MOST_BACKUPS: usize = 64;
 const MOST_LINKS: usize = 64;
 const MOST_OPEN_FOLDERS: usize = 8;
 
@@ -82,6 +83,9 @@ impl Session {
 
     pub fn read(&mut self, path: &Path, caller: Caller) {
         let path = self.absolute(path);
+        if let Some(at) = self.backups.iter().position(|(backup, _)| *backup == path) {
+            self.backups.swap_remove(at).1.into_iter().for_each(|event| self.observe(event));
+        }
         if let Some(kind @ (folder, ending)) = self.bulk.covers(&path) {
             if self.is_news((path.as_os_str(), IN_BULK)) && self.is_news(kind) {
                 self.observe_read(Event::ReadMany(folder.into(), ending.into(), stamp::now()));
@@ -233,9 +237,28 @@ impl Session {
     }
 
     pub fn rename(&mut self, from: &Path, to: &Path) {
-        self.read(from, Caller::Anyone);
-        self.remove(from);
-        self.write(to, WriteMode::Replace, false);
+        let (from, to) = (self.absolute(from), self.absolute(to));
+        match self.reading_of_backed_up(&from, &to) {
+            Some(events) => self.backups.push((to.clone(), events)),
+            None => self.read(&from, Caller::Anyone),
+        }
+        self.remove(&from);
+        self.write(&to, WriteMode::Replace, false);
+    }
+
+    /// `out.txt` moved to `out.txt.bak` is usually not being read.
+    fn reading_of_backed_up(&self, from: &Path, to: &Path) -> Option<[Event; 2]> {
+        let is_backup = from.parent() == to.parent()
+            && to.file_name()?.as_encoded_bytes().starts_with(from.file_stem()?.as_encoded_bytes())
+            && to.as_os_str().len() >= from.as_os_str().len()
+            && self.backups.len() < MOST_BACKUPS
+            && !self.system.owns(from);
+        let is_old = |stamp: &Stamp| stamp.kind == Kind::File && stamp.changed < self.outside.since;
+        let stamp =
+            is_backup.then(|| Stamp::of(from))?.filter(is_old).filter(|it| it.size <= LARGEST_HASHED_AT_ONCE)?;
+        let (file, reading) = (File::from(from.as_os_str()), hasher::reading(from, stamp, false));
+        let hash = self.hasher.as_read(&file, &reading)?;
+        Some([Event::Read(file.clone(), reading), Event::Hashed(file, stamp, hash)])
     }
 
     /// A second name for a file. It may be gone by the end of the run, so the first name is the input.

@@ -300,8 +300,9 @@ pub fn probed(object: &Bound<PyAny>) -> PyResult<()> {
         .map_or("stat".into(), |(_, frame)| frame.name());
     let is_noise = |(place, frame): &(Place, Frame)| {
         place.is_any(&MACHINERY)
-            || place.is_any(&["glob", "tempfile", "inspect", "shutil"])
-            || ["makedirs", "mkdir", "resolve"].contains(&&*frame.name())
+            || place.is_any(&["glob", "tempfile", "inspect"])
+            || place.is_any(&["shutil"]) && asked != "which"
+            || ["makedirs", "mkdir", "resolve", "realpath"].contains(&&*frame.name())
     };
     if who.is_any(&MACHINERY) || through.iter().any(is_noise) {
         return Ok(());
@@ -312,7 +313,8 @@ pub fn probed(object: &Bound<PyAny>) -> PyResult<()> {
             session.probe(&path, true);
             session.read(&path, Caller::SourceReader);
         }
-        _ => session.probe(&path, by_user && ["exists", "isfile", "isdir", "is_file", "is_dir"].contains(&&*asked)),
+        _ => session
+            .probe(&path, by_user && ["exists", "lexists", "isfile", "isdir", "is_file", "is_dir"].contains(&&*asked)),
     });
     Ok(())
 }

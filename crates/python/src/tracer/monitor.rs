@@ -17,7 +17,7 @@ const TOOL_IDS: [u8; 2] = [4, 3];
 const NAME: &str = "unstale";
 
 /// Functions that ask whether a path exists. On Windows `os.path` has native ones.
-const PROBES: [&str; 5] = ["stat", "access", "exists", "isfile", "isdir"];
+const PROBES: [&str; 6] = ["stat", "lstat", "access", "exists", "isfile", "isdir"];
 
 struct Tool {
     id: u8,
@@ -25,6 +25,7 @@ struct Tool {
     disable: Py<PyAny>,
     on_start: Py<PyCFunction>,
     probes: Vec<Py<PyAny>>,
+    entry_stat: Py<PyAny>,
     readlink: Py<PyAny>,
     exit: Py<PyAny>,
 }
@@ -47,12 +48,14 @@ pub fn install(py: Python) -> PyResult<()> {
     let probes = natives.filter(|probe| probe.is_instance_of::<PyCFunction>()).map(Bound::unbind).collect();
     let disable = monitoring.getattr("DISABLE")?.unbind();
     let (readlink, exit) = (os.getattr("readlink")?.unbind(), os.getattr("_exit")?.unbind());
+    let entry_stat = os.getattr("DirEntry")?.getattr("stat")?.unbind();
     let tool = TOOL.get_or_init(py, || Tool {
         id,
         monitoring: monitoring.unbind(),
         disable,
         on_start: on_start.clone().unbind(),
         probes,
+        entry_stat,
         readlink,
         exit,
     });
@@ -238,7 +241,9 @@ fn on_return(code: &Bound<PyAny>, _offset: &Bound<PyAny>, value: &Bound<PyAny>) 
 fn on_call(code: &Bound<PyAny>, _offset: &Bound<PyAny>, callable: &Bound<PyAny>, first: &Bound<PyAny>) -> Py<PyAny> {
     let py = code.py();
     let watch = || match TOOL.get(py) {
-        Some(tool) if tool.probes.iter().any(|probe| callable.is(probe)) => audit::probed(first).map(|()| true),
+        Some(tool) if tool.probes.iter().chain([&tool.entry_stat]).any(|probe| callable.is(probe)) => {
+            audit::probed(first).map(|()| true)
+        }
         Some(tool) if callable.is(&tool.readlink) => audit::link_resolved(first).map(|()| true),
         Some(tool) if callable.is(&tool.exit) => {
             first.extract().map_or(Ok(true), |code| lifetime::exiting_at_once(py, code))

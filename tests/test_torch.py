@@ -5,7 +5,8 @@ import pytest
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("compiler", ["torch.jit.script", "torch.compile(backend='eager')"])
+# Recent releases no longer export `torch.jit.script`.
+@pytest.mark.parametrize("compiler", ["torch.jit._script.script", "torch.compile(backend='eager')"])
 def test_compiled_code_counts_and_the_rest_does_not(project, compiler):
     project.write(
         "lib.py",

@@ -59,7 +59,8 @@ impl Run<'_, '_> {
     }
 
     fn every_name_counts(&mut self, class: At) -> bool {
-        if self.builds_names || self.flags.contains(Flags::LISTS_CLASS) || self.marks(class).contains(Marks::HOOKED) {
+        let builds_names = self.builds_names || self.flags.contains(Flags::REFLECTS | Flags::BUILDS_PRIVATE);
+        if builds_names || self.flags.contains(Flags::LISTS_CLASS) || self.marks(class).contains(Marks::HOOKED) {
             return true;
         }
         // A library calls private hooks of classes that it decorated.

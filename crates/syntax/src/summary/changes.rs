@@ -1,9 +1,9 @@
 //! What code changes: nothing, a container of its own file, or something that outlives it.
 
-use ruff_python_ast::Expr;
 use ruff_python_ast::visitor::Visitor;
+use ruff_python_ast::{Expr, ExprCall};
 
-use super::locals::{Local, root_name};
+use super::locals::{Local, last_name, root_name};
 use super::reader::Reader;
 use super::{Acts, Flags, Sym, Use, is_reading_method};
 
@@ -45,6 +45,15 @@ impl<'a> Reader<'a, '_> {
             self.used(owner, None, Use::Read);
         }
         own
+    }
+
+    /// A call that otherwise only makes a value may be told to change one of its arguments.
+    pub(super) fn changed_arguments(&mut self, call: &'a ExprCall) {
+        let name = last_name(call.func.as_call_expr().map_or(&*call.func, |factory| &*factory.func));
+        let wraps = name == Some("update_wrapper") || name == Some("wraps") && call.func.is_call_expr();
+        let wrapper = call.arguments.args.first().filter(|it| wraps && it.is_name_expr() && !self.in_function());
+        let out = call.arguments.find_keyword("out").map(|keyword| &keyword.value);
+        wrapper.into_iter().chain(out).for_each(|changed| self.store_into(changed, None));
     }
 
     /// Reading one of the module's iterators changes what is left in it.

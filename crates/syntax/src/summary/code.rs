@@ -154,6 +154,8 @@ bitflags! {
         const ANY_ANNOTATIONS = 1 << 11;
         /// It may catch the error of a call whose arguments do not fit.
         const CATCHES_MISFIT = 1 << 12;
+/// It puts an underscore before a string that it computes.
+const BUILDS_PRIVATE = 1 << 13;
     }
 
     /// What code does that its mentions do not tell.

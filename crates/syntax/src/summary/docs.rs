@@ -20,7 +20,7 @@ struct Flows<'a> {
 }
 
 /// `is_local` tells the names that nothing outside the function can read.
-pub fn only_become_docs<'a>(body: &'a [Stmt], is_local: impl Fn(&str) -> bool) -> FxHashSet<&'a str> {
+pub fn only_become_docs(body: &[Stmt], is_local: impl Fn(&str) -> bool) -> FxHashSet<&str> {
     let mut flows = Flows { found: Vec::new(), sink: Sink::Elsewhere };
     flows.visit_body(body);
     let (reaching, escaping) = (

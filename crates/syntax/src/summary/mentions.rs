@@ -20,6 +20,17 @@ fn callback(call: &ExprCall) -> Option<&Expr> {
     }
 }
 
+/// `"_" + name`, `f"_{name}"`, `"_%s"` or `"_{}"`.
+fn builds_private_name(expr: &Expr) -> bool {
+    match expr {
+        Expr::BinOp(it) => literal(&it.left) == Some("_"),
+        Expr::FString(it) => {
+            it.value.elements().next().and_then(|first| first.as_literal()).is_some_and(|first| &*first.value == "_")
+        }
+        _ => literal(expr).is_some_and(|text| text.starts_with("_%") || text.starts_with("_{")),
+    }
+}
+
 fn catches_misfit(caught: Option<&Expr>) -> bool {
     match caught {
         Some(Expr::Tuple(several)) => several.iter().any(|one| catches_misfit(Some(one))),
@@ -84,6 +95,7 @@ impl<'a> Reader<'a, '_> {
             Expr::Attribute(it) if AMENDING.contains(&it.attr.as_str()) && self.amend(&it.value, &[Local::Fresh]) => {}
             callee => self.used_or_effect(callee, usage),
         }
+        self.changed_arguments(call);
         if matches!(last_name(&call.func), Some("format" | "join")) {
             self.code.flags |= Flags::BUILDS_STRINGS;
         }
@@ -324,6 +336,9 @@ impl<'a> Visitor<'a> for Reader<'a, '_> {
                         self.code.flags |= Flags::BUILDS_STRINGS;
                     }
                     _ => {}
+                }
+                if builds_private_name(expr) {
+                    self.code.flags |= Flags::BUILDS_PRIVATE;
                 }
                 walk_expr(self, expr);
             }

@@ -18,7 +18,7 @@ pub use code::{Acts, Code, Flags, Import, Lazy, Mention, Root, Sym, Use, is_read
 use crate::{Hash, SyntaxError, with_tree};
 
 /// Changes whenever a summary of the same text would, so that cached ones are not reused.
-pub const VERSION: u32 = 4;
+pub const VERSION: u32 = 5;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Summary {

@@ -19,7 +19,7 @@ TIMED = """
 import sys, time
 if sys.argv[1] == "import":
     import unstale
-    unstale.record("y", 1)
+    unstale.record("-".join(sys.argv), 1)
 {setup}
 started = time.thread_time()
 {loop}

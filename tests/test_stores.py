@@ -1,6 +1,5 @@
 """Stores written by released versions, which every later one must open whole."""
 
-import json
 import shutil
 
 import pytest
@@ -41,4 +40,4 @@ def test_edits_are_still_judged_by_meaning(released):
 
 def test_a_pin_keeps_its_stamp(released):
     script = "import unstale; print(unstale.Pin.from_json(open('pin.json').read()).stamp)"
-    assert released.python("-c", script).stdout.strip() == json.loads(released.read("pin.json"))["stamp"]
+    assert released.python("-c", script).stdout.strip() == released.read("stamp.txt").strip()

@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 
 import pytest
 from conftest import VERSIONS
@@ -10,12 +11,12 @@ LIB = "def used(x): return x + int(open('x.txt').read())\ndef unused(): return 2
 
 
 @pytest.fixture
-def small(project, tmp_path):
+def small(project):
     project.write("lib.py", LIB)
     project.write("x.txt", "1")
-    (tmp_path / "temporary").mkdir()
-    project.env["TMPDIR"] = str(tmp_path / "temporary")
-    return project
+    # A fork server's socket goes in here, and pytest's own folders have too long a name for one.
+    with tempfile.TemporaryDirectory() as project.env["TMPDIR"]:
+        yield project
 
 
 def leftovers(project):

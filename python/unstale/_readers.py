@@ -64,7 +64,8 @@ _CAN_BE_SUBCLASSED = 1 << 10  # Py_TPFLAGS_BASETYPE
 _CALL = compile("_unstale_[0](*_unstale_[1], **_unstale_[2])", __file__, "eval")
 
 _note: Callable[[str | bytes, bool], None] | None = None
-_waiting: set[str] = set()
+_wanted: set[str] = set()
+_wrapped: set[str] = set()
 
 
 def install(note: Callable[[str | bytes, bool], None], *, beside_hook: bool = False) -> None:
@@ -74,16 +75,16 @@ def install(note: Callable[[str | bytes, bool], None], *, beside_hook: bool = Fa
     """
     global _note
     _note = note
-    _waiting.update(_RAW_SYSTEM_CALLS if beside_hook else _TABLE)
+    _wanted.update(_RAW_SYSTEM_CALLS if beside_hook else _TABLE)
     for name in _TABLE:
         imported(name)
 
 
 def imported(name: str) -> None:
     """Wrap the readers of a module that has finished importing. Any other name is ignored."""
-    if name not in _waiting or name not in sys.modules:
+    if name not in _wanted or name in _wrapped or name not in sys.modules:
         return
-    _waiting.remove(name)
+    _wrapped.add(name)
     replaced = {}
     for kind, keywords, targets in _TABLE[name]:
         for target in _expand(targets):

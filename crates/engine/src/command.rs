@@ -41,7 +41,7 @@ fn parts(mut argument: &str) -> Vec<Part<'_>> {
 
 /// What repeats a run, in the recorded form: wrapped in `unstale run` if that is how it was made.
 pub fn recipe(record: &Record) -> Option<Command> {
-    let mut command = record.command.clone().filter(|command| !command.argv.is_empty());
+    let mut command = record.command.as_deref().cloned().filter(|command| !command.argv.is_empty());
     let run = escaped(&record.run);
     match record.origin {
         Origin::Python | Origin::Imported => {}

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::verdict::Verdict;
 
@@ -53,7 +53,7 @@ pub fn reach<I: IntoIterator<Item = usize>>(
     starts: impl IntoIterator<Item = usize>,
     next: impl Fn(usize) -> I,
 ) -> Vec<usize> {
-    let mut seen = BTreeSet::new();
+    let mut seen = FxHashSet::default();
     let mut found: Vec<usize> = starts.into_iter().filter(|&node| seen.insert(node)).collect();
     let mut at = 0;
     while let Some(&node) = found.get(at) {

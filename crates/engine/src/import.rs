@@ -37,7 +37,7 @@ pub fn record(project: &Project, file: &Path, run: &str, prefix: Option<&str>) -
         run: run.to_owned(),
         status: Status::Complete,
         origin: Origin::Imported,
-        command: Some(Command { argv, ..Command::default() }),
+        command: Some(Command { argv, ..Command::default() }.into()),
         values: values.into_iter().map(|(key, value)| (format!("{prefix}{key}"), value)).collect(),
         inputs: vec![Input { path, pattern: None, by: Tracking::Content, hash: Some(hash), declared: true }],
         ..Record::default()

@@ -5,7 +5,7 @@ use std::fs;
 use std::sync::Arc;
 
 use elsa::FrozenMap;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use unstale_footprint::finder::{Folders, Listing};
 use unstale_store::{content, parallel};
 use unstale_syntax::summary::{self, Summary};
@@ -63,9 +63,8 @@ impl<'a> Sources<'a> {
 
     pub fn hash_all<'p>(&self, paths: impl IntoIterator<Item = &'p str>) {
         let (mut raws, project) = (self.raws.borrow_mut(), self.project);
-        let mut new: Vec<&str> = paths.into_iter().filter(|path| !raws.contains_key(*path)).collect();
-        new.sort_unstable();
-        new.dedup();
+        let new: FxHashSet<&str> = paths.into_iter().filter(|path| !raws.contains_key(*path)).collect();
+        let new = Vec::from_iter(new);
         let hashes =
             parallel::map(&new, 64, |path| content::source(&project.store.cache, &project.paths.resolve(path)).ok());
         raws.extend(new.into_iter().map(str::to_owned).zip(hashes));

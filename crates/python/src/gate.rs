@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{self, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -11,6 +11,7 @@ use unstale_engine::gate::sql::{self, Condition, Dialect, Fact};
 use unstale_engine::gate::{self, Comparison, Names, Rows, currency, mongo};
 use unstale_engine::pin::Pin;
 use unstale_engine::store::Store;
+use unstale_engine::store::parallel::lock;
 
 type Statement = (String, Vec<String>);
 type DriftRow = ([String; 3], Vec<String>);
@@ -34,7 +35,7 @@ struct Currency(Mutex<currency::Currency>);
 
 impl Currency {
     fn get(&self) -> MutexGuard<'_, currency::Currency> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

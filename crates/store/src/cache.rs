@@ -3,8 +3,10 @@
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, OnceLock};
 
+use crate::parallel::lock;
 use rustc_hash::FxHashMap;
 use unstale_syntax::Hash;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -31,11 +33,12 @@ pub struct Cache {
     /// Sorted by path key.
     known: OnceLock<Vec<Entry>>,
     learned: Mutex<FxHashMap<u64, (u64, Hash)>>,
+    unsaved: AtomicBool,
 }
 
 impl Cache {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, known: OnceLock::new(), learned: Mutex::default() }
+        Self { folder, known: OnceLock::new(), learned: Mutex::default(), unsaved: AtomicBool::new(false) }
     }
 
     pub fn folder(&self) -> &Path {
@@ -82,22 +85,22 @@ impl Cache {
         let mut learned = self.learned();
         if learned.len() < MOST_ENTRIES {
             learned.insert(path_key(fact, path), (stamp, hash));
+            self.unsaved.store(true, Ordering::Relaxed);
         }
     }
 
     /// Writes the stat cache if it has learned something.
     pub fn save(&self) {
-        let learned = std::mem::take(&mut *self.learned());
-        if learned.is_empty() {
+        if !self.unsaved.swap(false, Ordering::Relaxed) {
             return;
         }
-        let mut entries = self.load();
+        let (learned, mut entries) = (self.learned(), self.load());
         entries.retain(|entry| !learned.contains_key(&entry[0]));
         entries.truncate(MOST_ENTRIES - learned.len());
-        entries.extend(learned.into_iter().map(|(key, (stamp, hash))| [key, stamp, hash.0]));
+        entries.extend(learned.iter().map(|(&key, &(stamp, hash))| [key, stamp, hash.0]));
         entries.sort_unstable_by_key(|entry| entry[0]);
-        let words: Vec<[u8; 8]> = entries.as_flattened().iter().map(|word| word.to_le_bytes()).collect();
-        self.put("", "stat", words.as_flattened());
+        let bytes: Vec<[[u8; 8]; 3]> = entries.into_iter().map(|entry| entry.map(u64::to_le_bytes)).collect();
+        self.put("", "stat", bytes.as_flattened().as_flattened());
     }
 
     fn load(&self) -> Vec<Entry> {
@@ -110,7 +113,7 @@ impl Cache {
     }
 
     fn learned(&self) -> std::sync::MutexGuard<'_, FxHashMap<u64, (u64, Hash)>> {
-        self.learned.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.learned)
     }
 }
 
@@ -153,8 +156,10 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let open = || Cache::new(folder.path().to_owned());
         let cache = open();
+        assert!(cache.is_cold());
         cache.remember(Fact::Data, Path::new("a"), 1, Hash(7));
         cache.save();
+        assert_eq!(cache.recall(Fact::Data, Path::new("a"), 1), Some(Hash(7)));
         assert_eq!(open().recall(Fact::Data, Path::new("a"), 1), Some(Hash(7)));
         assert_eq!(open().recall(Fact::Data, Path::new("a"), 2), None);
         assert_eq!(open().recall(Fact::Source, Path::new("a"), 1), None);

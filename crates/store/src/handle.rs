@@ -7,8 +7,9 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
+use crate::parallel::lock;
 use crate::stamp::Stamp;
 
 /// Past this many, the one that was used longest ago is closed.
@@ -22,7 +23,7 @@ type Identity = (u64, u64);
 static KEPT: Mutex<Kept> = Mutex::new(VecDeque::new());
 
 fn kept() -> MutexGuard<'static, Kept> {
-    KEPT.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&KEPT)
 }
 
 pub struct Handle(Arc<File>);

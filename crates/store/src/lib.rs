@@ -12,9 +12,11 @@ pub mod ledger;
 pub mod parallel;
 pub mod record;
 mod runs;
+mod shared;
 pub mod stamp;
 mod value;
 
 pub use error::StoreError;
 pub use runs::{Store, Stored};
+pub use shared::Shared;
 pub use value::{Stat, Value};

@@ -2,8 +2,8 @@
 //!
 //! A pool would outlive the call, and Python warns when a process with extra threads forks.
 
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 const MOST_THREADS: usize = 16;
@@ -11,6 +11,11 @@ const STACK: usize = 16 << 20;
 
 static CORES: LazyLock<usize> =
     LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS));
+
+/// Locks even after a panic: the user's program goes on, and so must we.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// `items.iter().map(work)`, in order. A thread takes `grain` items at a time; one batch starts no thread.
 pub fn map<'a, T: Sync, R: Send>(items: &'a [T], grain: usize, work: impl Fn(&'a T) -> R + Sync) -> Vec<R> {

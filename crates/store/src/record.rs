@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use unstale_syntax::Hash;
 
-use crate::Value;
+use crate::{Shared, Value};
 
 /// The layout of a record.
 pub const FORMAT: u32 = 1;
@@ -23,7 +23,7 @@ pub struct Record {
     #[serde(skip_serializing_if = "is_default")]
     pub script: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
-    pub command: Option<Command>,
+    pub command: Option<Shared<Command>>,
     #[serde(skip_serializing_if = "is_default")]
     pub params: BTreeMap<String, Value>,
     #[serde(skip_serializing_if = "is_default")]
@@ -36,9 +36,9 @@ pub struct Record {
     #[serde(skip_serializing_if = "is_default")]
     pub outputs: Vec<Output>,
     #[serde(skip_serializing_if = "is_default")]
-    pub python: Option<Python>,
+    pub python: Option<Shared<Python>>,
     #[serde(skip_serializing_if = "is_default")]
-    pub code: Code,
+    pub code: Shared<Code>,
     /// Why the run was stale from the moment that it ended.
     #[serde(skip_serializing_if = "is_default")]
     pub doubts: Vec<Doubt>,
@@ -211,7 +211,7 @@ pub struct Code {
     /// A large footprint keeps one hash for each file in place of `uses`.
     #[serde(skip_serializing_if = "is_default")]
     pub folded: bool,
-    pub files: BTreeMap<String, CodeFile>,
+    pub files: BTreeMap<String, Shared<CodeFile>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]

@@ -12,6 +12,7 @@ use crate::atomic::{self, Lock};
 use crate::cache::Cache;
 use crate::error::has_conflict_markers;
 use crate::record::{FORMAT, Record};
+use crate::shared::Pool;
 use crate::{StoreError, content, layout, parallel};
 
 const META: &str = "\"meta\": ";
@@ -87,20 +88,20 @@ impl Store {
             prefix.chars().take_while(char::is_ascii_alphanumeric).take(100).collect::<String>().to_lowercase();
         let may_match =
             |path: &PathBuf| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(start.as_bytes()));
-        let paths = self.record_paths().unwrap_or_default().into_iter().filter(may_match);
-        let mut found: Vec<Stored> = paths.filter_map(|path| self.load_path(&path).ok()?).collect();
-        found.sort_unstable_by(|a, b| a.record.run.cmp(&b.record.run));
-        found
+        self.load_paths(self.record_paths().unwrap_or_default().into_iter().filter(may_match).collect()).0
     }
 
     /// Every readable record, by run id, and an error for each of the others.
     pub fn load_all(&self) -> (Vec<Stored>, Vec<StoreError>) {
-        let paths = match self.record_paths() {
-            Ok(paths) => paths,
-            Err(error) => return (Vec::new(), vec![error]),
-        };
-        let (mut records, mut errors) = (Vec::new(), Vec::new());
-        for loaded in parallel::map(&paths, 4, |path| self.load_path(path)) {
+        self.record_paths().map_or_else(|error| (Vec::new(), vec![error]), |paths| self.load_paths(paths))
+    }
+
+    fn load_paths(&self, mut paths: Vec<PathBuf>) -> (Vec<Stored>, Vec<StoreError>) {
+        // Nearly the order of their ids, which spares moving them later.
+        paths.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+        let (mut records, mut errors, pool) = (Vec::with_capacity(paths.len()), Vec::new(), Pool::default());
+        let grain = (paths.len() / 64).clamp(4, 64);
+        for loaded in parallel::map(&paths, grain, |path| pool.during(|| self.load_path(path))) {
             match loaded {
                 Ok(stored) => records.extend(stored),
                 Err(error) => errors.push(error),
@@ -158,7 +159,7 @@ impl Stored {
             check: Option<String>,
         }
         let text = normalise(bytes);
-        let record = serde_json::from_slice::<Record>(&text);
+        let record = str::from_utf8(&text).map_err(serde::de::Error::custom).and_then(serde_json::from_str::<Record>);
         if let (Ok(Record { format: FORMAT, .. }), Some(id)) = (&record, verified(&text)) {
             return Ok(Self { record: record.unwrap_or_default(), id });
         }

@@ -19,6 +19,19 @@ use crate::verdict::{Cause, Reason};
 
 const FOLDED: &str = "a constant, import or class that the run uses";
 
+/// One for each way of finding modules.
+#[derive(Default)]
+struct Worlds<'s>(FxHashMap<Finding<'s>, World<'s>>);
+
+/// A search path, and the modules that it does not explain.
+type Finding<'s> = (&'s [String], Vec<(&'s str, &'s str)>);
+
+impl<'s> Worlds<'s> {
+    fn of(&mut self, sources: &'s Sources, code: &'s Code) -> &mut World<'s> {
+        self.0.entry((&code.search, code::hooked(code).collect())).or_insert_with(|| code::world(sources, code))
+    }
+}
+
 type Shadows<'r> = FxHashMap<(&'r [String], &'r str, Option<&'r str>), Option<Reason>>;
 
 impl Judge<'_> {
@@ -26,38 +39,42 @@ impl Judge<'_> {
         self.all_code_reasons(&self.sources(), &[record]).concat()
     }
 
-    /// Runs with one search path share their work.
+    /// Runs with one search path share their work, and runs with one code section share the answer.
     pub(super) fn all_code_reasons<'s>(&self, sources: &'s Sources, records: &[&'s Record]) -> Vec<Vec<Reason>> {
-        sources.hash_all(records.iter().flat_map(|record| record.code.files.keys()).map(String::as_str));
-        let (mut worlds, mut shadows) = (FxHashMap::default(), Shadows::default());
+        let distinct: FxHashMap<usize, &Code> = records.iter().map(|it| (it.code.address(), &*it.code)).collect();
+        sources.hash_all(distinct.values().flat_map(|code| code.files.keys()).map(String::as_str));
+        let (mut worlds, mut shadows, mut known) = (Worlds::default(), Shadows::default(), FxHashMap::default());
         let judge = |record: &&'s Record| {
-            if let Some(reasons) = self.notebook_reasons(sources, record) {
-                return reasons;
-            }
-            let code = &record.code;
-            let mut reasons = shadowed(sources, code, &mut shadows);
-            let edited: Vec<&str> = code
-                .files
-                .iter()
-                .filter(|(path, file)| sources.raw(path) != Some(file.raw))
-                .map(|(path, _)| &**path)
-                .collect();
-            if edited.is_empty() && !gains_init(sources, code) || !reasons.is_empty() {
-                return reasons;
-            }
-            if !gains_init(sources, code) && baseline::holds(self.project, sources, code) {
-                return edited.iter().map(|path| cosmetic(sources, code, path)).collect();
-            }
-            reasons = self.obstacles(sources, code, &edited);
-            if reasons.is_empty() {
-                let world = worlds
-                    .entry((&code.search, code::hooked(code).collect::<Vec<_>>()))
-                    .or_insert_with(|| code::world(sources, code));
-                reasons = self.compare(sources, world, code, &edited);
-            }
-            reasons
+            self.notebook_reasons(sources, record).unwrap_or_else(|| {
+                let work = || self.section_reasons(sources, &record.code, &mut worlds, &mut shadows);
+                known.entry(record.code.address()).or_insert_with(work).clone()
+            })
         };
         records.iter().map(judge).collect()
+    }
+
+    fn section_reasons<'s>(
+        &self,
+        sources: &'s Sources,
+        code: &'s Code,
+        worlds: &mut Worlds<'s>,
+        shadows: &mut Shadows<'s>,
+    ) -> Vec<Reason> {
+        let (shadowed, gains_init) = (shadowed(sources, code, shadows), gains_init(sources, code));
+        let edited: Vec<&str> = code
+            .files
+            .iter()
+            .filter(|(path, file)| sources.raw(path) != Some(file.raw))
+            .map(|(path, _)| &**path)
+            .collect();
+        if edited.is_empty() && !gains_init || !shadowed.is_empty() {
+            return shadowed;
+        }
+        if !gains_init && baseline::holds(self.project, sources, code) {
+            return edited.iter().map(|path| cosmetic(sources, code, path)).collect();
+        }
+        let obstacles = self.obstacles(sources, code, &edited);
+        if obstacles.is_empty() { self.compare(sources, worlds.of(sources, code), code, &edited) } else { obstacles }
     }
 
     /// What keeps today's footprint from being worked out at all.
@@ -92,8 +109,10 @@ impl Judge<'_> {
         let mut reasons = import_reasons(code, &footprint);
         let (none, mut orders) = (CodeFile::default(), Vec::new());
         for path in code.files.keys().chain(footprint.files.keys().filter(|path| !code.files.contains_key(*path))) {
-            let (file, entries) =
-                (code.files.get(path).unwrap_or(&none), footprint.files.get(path).map_or(&[][..], Vec::as_slice));
+            let (file, entries) = (
+                code.files.get(path).map_or(&none, |file| file),
+                footprint.files.get(path).map_or(&[][..], Vec::as_slice),
+            );
             let changes = differences(file, entries, code.folded);
             if sources.raw(path).is_none() && changes.iter().any(|change| change.was.is_some()) {
                 reasons.push(self.missing(sources, path, file.raw));
@@ -184,7 +203,7 @@ impl Judge<'_> {
     /// The code reasons, with those of a folded record named one by one where its old source can be found.
     pub fn explained(&self, record: &Record, old_source: &dyn Fn(&str, Hash) -> Option<Vec<u8>>) -> Vec<Reason> {
         match record.code.folded.then(|| self.unfolded(&record.code, old_source)).flatten() {
-            Some(code) => self.code_reasons(&Record { code, ..Record::default() }),
+            Some(code) => self.code_reasons(&Record { code: code.into(), ..Record::default() }),
             None => self.code_reasons(record),
         }
     }
@@ -192,7 +211,7 @@ impl Judge<'_> {
     /// For each run, every `path::unit` and `path::unit::name` that it depends on.
     pub fn subjects(&self, records: &[&Record]) -> Vec<Vec<String>> {
         let (sources, mut all) = (self.sources(), Vec::new());
-        let mut worlds = FxHashMap::default();
+        let mut worlds = Worlds::default();
         for code in records.iter().map(|record| &record.code) {
             if !code.folded {
                 let keys = code.files.iter().flat_map(|(path, file)| {
@@ -203,10 +222,7 @@ impl Judge<'_> {
             }
             sources.hash_all(code.files.keys().map(String::as_str));
             sources.parse_all(code.files.keys().map(String::as_str));
-            let world = worlds
-                .entry((&code.search, code::hooked(code).collect::<Vec<_>>()))
-                .or_insert_with(|| code::world(&sources, code));
-            let files = world.footprint(&code::observations(code)).files;
+            let files = worlds.of(&sources, code).footprint(&code::observations(code)).files;
             let keys =
                 files.iter().flat_map(|(path, entries)| entries.iter().map(move |it| format!("{path}::{}", it.key())));
             all.push(keys.collect());

@@ -15,8 +15,8 @@ pub struct Graph<'r> {
     recorders: FxHashMap<&'r str, Vec<usize>>,
     /// For each run, the runs that it read from, each with the first file or key that ties them.
     upstream: Vec<Vec<(usize, &'r str)>>,
-    /// Outputs that another run read.
-    used: FxHashSet<(usize, &'r str)>,
+    /// Outputs that another run read, each with one such run.
+    used: FxHashMap<(usize, &'r str), usize>,
 }
 
 impl<'r> Graph<'r> {
@@ -44,7 +44,7 @@ impl<'r> Graph<'r> {
             let mut links = Vec::new();
             for input in record.inputs.iter().filter(|input| matches!(input.by, Tracking::Content | Tracking::Stat)) {
                 for (writer, output) in graph.writers_of(run, input, below.get(input.path.as_str())) {
-                    graph.used.insert((writer, &output.path));
+                    graph.used.insert((writer, &output.path), run);
                     links.push((writer, input.path.as_str()));
                 }
             }
@@ -119,7 +119,7 @@ impl<'r> Graph<'r> {
     pub fn guarded(&self, run: usize, record: &'r Record) -> impl Iterator<Item = &'r Output> {
         let is_cache = |output: &Output| output.cache || output.sought && self.writers[output.path.as_str()].len() == 1;
         record.outputs.iter().filter(move |output| {
-            output.declared || is_cache(output) || self.used.contains(&(run, output.path.as_str()))
+            output.declared || is_cache(output) || self.used.contains_key(&(run, output.path.as_str()))
         })
     }
 
@@ -127,14 +127,26 @@ impl<'r> Graph<'r> {
         self.upstream[run].iter().map(|(from, _)| *from)
     }
 
+    /// The runs upstream, and those that would be if the hashes in the records were others.
+    pub fn possible_sources(&self, run: usize, record: &Record) -> Vec<usize> {
+        let writers = record.inputs.iter().filter_map(|input| self.writers.get(input.path.as_str())).flatten();
+        self.upstream_of(run).chain(writers.map(|(writer, _)| *writer)).collect()
+    }
+
+    /// Enough other runs for `guarded` to answer as it does among all of them.
+    pub fn witnesses(&self, run: usize, record: &Record) -> Vec<usize> {
+        let of = |output: &Output| {
+            let mut writers = self.writers[output.path.as_str()].iter().map(|(writer, _)| *writer);
+            [
+                self.used.get(&(run, output.path.as_str())).copied(),
+                writers.find(|&it| it != run).filter(|_| output.sought),
+            ]
+        };
+        record.outputs.iter().flat_map(of).flatten().collect()
+    }
+
     pub fn with_upstream(&self, runs: &[usize]) -> Vec<usize> {
-        let (mut all, mut seen): (_, FxHashSet<usize>) = (runs.to_vec(), runs.iter().copied().collect());
-        let mut next = 0;
-        while let Some(&run) = all.get(next) {
-            next += 1;
-            all.extend(self.upstream_of(run).filter(|&from| seen.insert(from)));
-        }
-        all
+        crate::graph::reach(runs.iter().copied(), |run| self.upstream_of(run))
     }
 
     /// Tells each run of the stale runs that it reads from, and of any cycle that it is in.

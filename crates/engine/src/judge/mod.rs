@@ -4,6 +4,7 @@ mod code;
 mod data;
 mod environment;
 mod graph;
+mod nearby;
 mod notebook;
 
 use std::cell::{OnceCell, RefCell};
@@ -20,6 +21,7 @@ use crate::{Error, Project, suggest};
 
 pub use environment::Environment;
 use graph::Graph;
+pub use nearby::Nearby;
 
 pub struct Judge<'p> {
     project: &'p Project,
@@ -59,7 +61,7 @@ impl<'p> Judge<'p> {
     }
 
     /// Judges versions against this environment, whatever the records say of theirs.
-    pub fn in_environment(self, environment: Environment) -> Self {
+    fn in_environment(self, environment: Environment) -> Self {
         let prefixes =
             self.records.iter().filter_map(|stored| stored.record.python.as_ref()).map(|python| python.prefix.clone());
         self.environments.replace(prefixes.map(|prefix| (prefix, environment.clone())).collect());
@@ -75,6 +77,10 @@ impl<'p> Judge<'p> {
 
     /// The verdicts of the named runs, or of all.
     pub fn verdicts(&self, only: &[String]) -> Result<Vec<Verdict>, Error> {
+        self.decide(only).inspect(|_| self.project.store.cache.save())
+    }
+
+    fn decide(&self, only: &[String]) -> Result<Vec<Verdict>, Error> {
         let unreadable =
             |run: &&String| self.errors.iter().any(|error| error.path() == self.project.store.record_path(run));
         let mut wanted =
@@ -97,7 +103,6 @@ impl<'p> Judge<'p> {
             verdicts[at] = Some(self.own_verdict(&self.records[at], [code, data].concat(), upstream));
         }
         graph.propagate(&self.records, &mut verdicts);
-        self.project.store.cache.save();
         Ok(wanted.into_iter().filter_map(|at| verdicts[at].take()).map(|verdict| self.graded(verdict)).collect())
     }
 

@@ -15,10 +15,8 @@ impl Judge<'_> {
 
     /// `None` unless the run has a notebook that `sources` do not hold as a script.
     pub(super) fn notebook_reasons(&self, sources: &Sources, record: &Record) -> Option<Vec<Reason>> {
-        let unread = |(path, file): (&String, &unstale_store::record::CodeFile)| {
-            file.through.is_some() && !sources.has_snapshot(path)
-        };
-        let (path, text) = record.code.files.iter().any(unread).then(|| notebook::today(self.project, record))??;
+        let unread = record.code.files.iter().any(|(path, file)| file.through.is_some() && !sources.has_snapshot(path));
+        let (path, text) = unread.then(|| notebook::today(self.project, record))??;
         Some(match text {
             Ok(text) => {
                 let own = Sources::new(self.project, &self.parsed, [(path.to_owned(), text)].into_iter().collect());

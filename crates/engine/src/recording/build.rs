@@ -17,6 +17,7 @@ use super::code::Assembly;
 use super::data::Data;
 use super::hasher::Hasher;
 use super::{mentioned, naming, notebook, own_cache, ranks, recall, save};
+use crate::judge::Nearby;
 use crate::origin::{Distribution, Origins};
 use crate::sources::{Parsed, Snapshot};
 use crate::{Error, Project, paths, secrets};
@@ -51,6 +52,7 @@ pub struct Memory {
     pub parsed: Parsed,
     /// The source texts that the cache is known to hold.
     pub kept: RefCell<rustc_hash::FxHashSet<unstale_syntax::Hash>>,
+    pub nearby: RefCell<Nearby>,
     origins: RefCell<Origins>,
     distributions: RefCell<BTreeMap<(PathBuf, String), Vec<Distribution>>>,
 }
@@ -121,7 +123,7 @@ impl Builder<'_> {
         };
         Record {
             status,
-            command: Some(self.launch.command(self.project, seen.variables.keys())),
+            command: Some(self.launch.command(self.project, seen.variables.keys()).into()),
             params: seen.params.iter().map(|(key, value)| (key.clone(), secrets::scrub_value(key, value))).collect(),
             values: seen.values.iter().filter_map(value).collect(),
             reads: seen
@@ -130,7 +132,7 @@ impl Builder<'_> {
                 .filter(|(key, _)| !seen.values.contains_key(*key))
                 .map(|(key, read)| (key.clone(), read.clone()))
                 .collect(),
-            python: self.python(seen),
+            python: self.python(seen).map(Into::into),
             doubts: seen.doubts.iter().map(doubt).collect(),
             notes: seen.notes.clone(),
             ..Record::default()
@@ -158,7 +160,9 @@ impl Builder<'_> {
                 || base.as_ref().map_or_else(|| record.run.clone(), |base| naming::choose(project, base, &record).name);
             let previous = has_read.then(|| project.store.load(&run()).ok()?).flatten();
             let previous = previous
-                .filter(|previous| own_cache::adopt(&mut data, previous, &mut record))
+                .filter(|previous| {
+                    own_cache::adopt(&mut data, &mut self.memory.nearby.borrow_mut(), previous, &mut record)
+                })
                 .map(|stored| stored.record);
             data.add_inputs(&mut record);
             previous.iter().for_each(|earlier| own_cache::inherit_reads(&mut record, earlier));
@@ -167,7 +171,7 @@ impl Builder<'_> {
                 || seen.unobserved().next().is_some()
                 || !seen.whole.is_empty()
             {
-                self.add_code(seen, previous.as_ref().map(|it| &it.code), &mut record);
+                self.add_code(seen, previous.as_ref().map(|it| &*it.code), &mut record);
             }
         });
         mentioned::add_for_unobserved(project, seen, &mut record);
@@ -207,7 +211,7 @@ impl Builder<'_> {
             record.code = code;
             return;
         }
-        record.code = Assembly::new(project, self.memory, seen, inherited, record).finish(&texts);
+        record.code = Assembly::new(project, self.memory, seen, inherited, record).finish(&texts).into();
         if let Some(name) = name.filter(|_| record.doubts.len() == doubts) {
             recall::keep(project, &name, &record.code);
         }

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use unstale_footprint::{Observations, SCHEME, finder, known};
-use unstale_store::parallel;
 use unstale_store::record::{Code, CodeFile, Doubt, Record};
+use unstale_store::{Shared, parallel};
 use unstale_syntax::Hash;
 use unstale_syntax::summary::{Sym, words};
 use unstale_trace::{How, Seen};
@@ -106,7 +106,7 @@ impl<'a> Assembly<'a> {
     fn root(&mut self, path: &str) -> &mut CodeFile {
         if !self.code.files.contains_key(path) {
             self.code.roots.push(path.to_owned());
-            self.code.files.insert(path.to_owned(), CodeFile { module: Some(String::new()), ..CodeFile::default() });
+            self.code.files.insert(path.to_owned(), named(Some(String::new())));
         }
         self.code.files.get_mut(path).expect("just inserted")
     }
@@ -206,11 +206,7 @@ impl<'a> Assembly<'a> {
         }
         let mut trial = Code { search: self.code.search.clone(), roots: scripts.to_vec(), ..Code::default() };
         trial.whole_run.insert(String::new());
-        trial.files.extend(
-            scripts
-                .iter()
-                .map(|script| (script.clone(), CodeFile { module: Some(MAIN.into()), ..CodeFile::default() })),
-        );
+        trial.files.extend(scripts.iter().map(|script| (script.clone(), named(Some(MAIN.into())))));
         loop {
             let footprint = code::world(&self.sources, &trial).footprint(&code::observations(&trial));
             let (dynamic, reached): (_, Vec<String>) =
@@ -248,6 +244,10 @@ pub(super) fn meaning(text: &[u8]) -> Option<Vec<(String, Hash)>> {
     Some(units.into_iter().map(|unit| (unit.name, unit.hash)).collect())
 }
 
+fn named(module: Option<String>) -> Shared<CodeFile> {
+    CodeFile { module, ..CodeFile::default() }.into()
+}
+
 fn inherit(code: &mut Code, earlier: &Code) {
     code.search.extend(earlier.search.iter().cloned());
     code.roots.extend(earlier.roots.iter().cloned());
@@ -256,10 +256,7 @@ fn inherit(code: &mut Code, earlier: &Code) {
     code.loaded.extend(earlier.loaded.iter().cloned());
     code.words.extend(earlier.words.iter().cloned());
     for (path, was) in &earlier.files {
-        let file = code
-            .files
-            .entry(path.clone())
-            .or_insert_with(|| CodeFile { module: was.module.clone(), ..CodeFile::default() });
+        let file = code.files.entry(path.clone()).or_insert_with(|| named(was.module.clone()));
         file.ran.extend(was.ran.clone());
         file.read.extend(was.read.clone());
         file.inspected.extend(was.inspected.iter().cloned());

@@ -2,12 +2,13 @@
 
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use unstale_store::content;
+use unstale_store::parallel::lock;
 use unstale_store::stamp::{self, Stamp};
 use unstale_syntax::Hash;
 use unstale_trace::{File, Reading};
@@ -33,10 +34,6 @@ struct Shared {
 struct Queue {
     files: Vec<(File, Reading)>,
     served: bool,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub fn reading(path: &Path, stamp: Stamp, as_source: bool) -> Reading {

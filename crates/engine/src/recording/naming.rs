@@ -25,7 +25,7 @@ pub fn of_script(script: &str) -> String {
 
 /// What follows the script on the command line, and the variables that were set.
 pub fn settings(record: &Record) -> Vec<String> {
-    let Some(Command { argv, env, .. }) = &record.command else { return Vec::new() };
+    let Some(Command { argv, env, .. }) = record.command.as_deref() else { return Vec::new() };
     let name = record.script.as_deref().and_then(|script| Path::new(script).file_name());
     let script = argv
         .iter()

@@ -144,9 +144,7 @@ impl Kernel {
             self.describe(session);
             session.hasher.stop();
             let status = if failed { Status::Failed("a cell raised".into()) } else { Status::Complete };
-            let Session { project, memory, hasher, launch, outside, .. } = &*session;
-            let builder = Builder { project, memory, hasher, launch };
-            let notices = builder.finish(Name::Implicit, outside, status, self.started.elapsed());
+            let notices = session.builder().finish(Name::Implicit, &session.outside, status, self.started.elapsed());
             session.notices.extend(notices);
         }
     }

@@ -1,5 +1,6 @@
 //! A run that reads what its own last execution wrote has a home-made cache, and still rests on all that made it.
 
+use std::cell::LazyCell;
 use std::path::Path;
 
 use unstale_store::Stored;
@@ -8,12 +9,12 @@ use unstale_store::record::{Doubt, Output, Record, Tracking};
 
 use super::data::Data;
 use super::hasher;
-use crate::judge::Judge;
+use crate::judge::Nearby;
 use crate::paths;
 use crate::verdict::State;
 
 /// Takes the cache's files out of `data`'s inputs. Whether there were any, so that `previous` still counts.
-pub fn adopt(data: &mut Data, previous: &Stored, record: &mut Record) -> bool {
+pub fn adopt(data: &mut Data, nearby: &mut Nearby, previous: &Stored, record: &mut Record) -> bool {
     let earlier = &previous.record;
     let patterns: Vec<(&Output, Option<Pattern>)> =
         earlier.outputs.iter().map(|it| (it, it.pattern.as_deref().map(Pattern::new))).collect();
@@ -36,19 +37,18 @@ pub fn adopt(data: &mut Data, previous: &Stored, record: &mut Record) -> bool {
     if read.is_empty() {
         return false;
     }
-    let judge = Judge::new(data.project);
-    let others: Vec<&Output> =
-        judge.records.iter().filter(|it| it.id != previous.id).flat_map(|it| &it.record.outputs).collect();
+    let all = LazyCell::new(|| data.project.store.load_all().0);
+    let others = || all.iter().filter(|it| it.id != previous.id).flat_map(|it| &it.record.outputs);
     let mut cached = Vec::new();
     for (path, it, reading, output) in read {
         let hash = output.hash.and_then(|_| data.as_read(it, &reading));
-        if hash == output.hash || !others.iter().any(|other| other.path == *path && other.hash == hash) {
+        if hash == output.hash || !others().any(|other| other.path == *path && other.hash == hash) {
             cached.push((path.clone(), Output { hash, cache: true, ..output.clone() }));
         }
     }
     let Some((first, _)) = cached.first() else { return false };
 
-    let verdicts = judge.verdicts(std::slice::from_ref(&earlier.run)).unwrap_or_default();
+    let verdicts = nearby.verdicts(data.project, std::slice::from_ref(&earlier.run), None).unwrap_or_default();
     if verdicts.iter().any(|verdict| verdict.reasons.iter().any(|reason| verdict.state_of(reason) == State::Stale)) {
         let why = "was written by an earlier execution that is stale, and this one read it; delete it and run again";
         record.doubts.push(Doubt { path: first.clone(), why: why.into() });

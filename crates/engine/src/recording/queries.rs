@@ -9,7 +9,7 @@ use unstale_store::{Stored, Value};
 use unstale_trace::Event;
 
 use super::session::Session;
-use crate::judge::{Environment, Judge};
+use crate::judge::Environment;
 use crate::verdict::State;
 use crate::{Error, Project, secrets, suggest};
 
@@ -17,12 +17,19 @@ use crate::{Error, Project, secrets, suggest};
 #[derive(Default)]
 pub struct Values {
     recorders: FxHashMap<String, Vec<String>>,
+    is_read: bool,
     loaded: FxHashMap<String, (Option<Stamp>, Stored)>,
 }
 
 impl Values {
-    pub fn changed(&mut self) {
-        self.loaded.clear();
+    /// This process has just stored the run.
+    pub fn stored<'k>(&mut self, run: &str, keys: impl Iterator<Item = &'k String>) {
+        self.loaded.remove(run);
+        // Until the store has been read, nothing says that no other run has these keys.
+        for key in keys.filter(|_| self.is_read) {
+            let runs = self.recorders.entry(key.clone()).or_default();
+            runs.extend((!runs.iter().any(|known| known == run)).then(|| run.to_owned()));
+        }
     }
 
     fn find(&mut self, project: &Project, key: &str) -> Result<(String, Value), Error> {
@@ -31,6 +38,7 @@ impl Values {
         }
         let (records, mut errors) = project.store.load_all();
         self.recorders.clear();
+        self.is_read = true;
         for stored in records.iter().filter(|stored| stored.record.status == Status::Complete) {
             stored
                 .record
@@ -60,7 +68,8 @@ impl Values {
         if self.loaded.get(run).is_none_or(|(known, _)| *known != stamp) {
             self.loaded.insert(run.clone(), (stamp, project.store.load(run).ok()??));
         }
-        Some((run.clone(), self.loaded[run].1.record.values.get(key)?.value.clone()))
+        let record = Some(&self.loaded[run].1.record).filter(|record| record.status == Status::Complete)?;
+        Some((run.clone(), record.values.get(key)?.value.clone()))
     }
 }
 
@@ -91,14 +100,14 @@ impl Session {
         if crate::rerun::is_demanded(run) || stored.record.params != params || !self.is_started_alike(&stored.record) {
             return false;
         }
-        let stands_alone = stored.record.inputs.is_empty() && stored.record.reads.is_empty();
+
         let written = stored
             .record
             .outputs
             .iter()
             .all(|output| output.hash.is_none() || project.paths.resolve(&output.path).exists());
-        let judge = if stands_alone { Judge::of(project, vec![stored], Vec::new()) } else { Judge::new(project) };
-        let verdicts = judge.in_environment(environment).verdicts(&[run.to_owned()]).unwrap_or_default();
+        let verdicts =
+            self.memory.nearby.get_mut().verdicts(project, &[run.to_owned()], Some(environment)).unwrap_or_default();
         written
             && verdicts
                 .first()

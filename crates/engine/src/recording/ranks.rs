@@ -273,9 +273,8 @@ impl Session {
     pub(super) fn end_rank(&mut self, implicit: bool, status: Status, took: Duration) {
         let Some(rank) = self.launch.rank.as_ref() else { return };
         let part = Part { run: None, implicit, status, took, parent: rank.parent, at: stamp::now() };
-        let builder =
-            Builder { project: &self.project, memory: &self.memory, hasher: &self.hasher, launch: &self.launch };
-        let notices = rank.report(&builder, part, &self.everything());
+
+        let notices = rank.report(&self.builder(), part, &self.everything());
         self.notices.extend(notices);
     }
 }

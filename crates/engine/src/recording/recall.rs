@@ -3,6 +3,7 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use unstale_store::Shared;
 use unstale_store::record::{Code, Record};
 use unstale_syntax::Hash;
 use unstale_trace::Seen;
@@ -28,7 +29,7 @@ pub fn name(project: &Project, seen: &Seen, texts: &[String]) -> Option<String> 
     Some(Hash(hasher.hash_one(all)).to_string())
 }
 
-pub fn recall(project: &Project, name: &str) -> Option<Code> {
+pub fn recall(project: &Project, name: &str) -> Option<Shared<Code>> {
     let code = serde_json::from_slice(&project.store.cache.get(&shelf("sections"), name)?).ok()?;
     let record = Record { code, ..Record::default() };
     Judge::of(project, Vec::new(), Vec::new()).code_reasons(&record).is_empty().then_some(record.code)

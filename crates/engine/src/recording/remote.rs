@@ -10,7 +10,6 @@ use unstale_store::stamp::Stamp;
 use unstale_syntax::Hash;
 use unstale_trace::{Event, File, Function, How, Listing, Module, Reading, Seen, journal};
 
-use super::build::Builder;
 use super::{Session, code, hasher};
 use crate::sources::Sources;
 
@@ -207,8 +206,8 @@ fn compare_data(session: &mut Session, worker: &str, file: &File, hash: Hash) {
 /// What a worker did for others counts if it may have left state, or answers from a cache.
 fn remember(session: &mut Session, past: &Seen) {
     let mut kept = Seen::default();
-    let Session { project, memory, hasher, launch, outside, .. } = &*session;
-    Builder { project, memory, hasher, launch }.add_worker_state(outside, &mut kept, past);
+    let outside = &session.outside;
+    session.builder().add_worker_state(outside, &mut kept, past);
     let earlier: BTreeSet<_> = past.code.iter().map(|(it, _)| (&it.file, &it.qualified, it.line)).collect();
     for (file, qualified, line) in earlier.into_iter().filter(|(file, ..)| outside.is_loaded(file)) {
         kept.code.insert((Function { file: file.clone(), qualified: qualified.clone(), line }, How::Earlier));

@@ -253,9 +253,9 @@ impl Session {
         self.runs += 1;
         let (id, mut seen) = (RunId(self.runs), Seen::default());
         self.open.iter().for_each(|outer| seen.inherit(&outer.seen));
-        let builder =
-            Builder { project: &self.project, memory: &self.memory, hasher: &self.hasher, launch: &self.launch };
-        self.carrier.begin(id, boundary, &|functions| builder.mentions(&self.outside, functions));
+        let mut carrier = std::mem::take(&mut self.carrier);
+        carrier.begin(id, boundary, &|functions| self.builder().mentions(&self.outside, functions));
+        self.carrier = carrier;
         self.open.push(Open { id, name, seen, pooled: Seen::default(), started: Instant::now() });
         Some(id)
     }
@@ -265,8 +265,7 @@ impl Session {
         let Some(at) = self.open.iter().position(|open| open.id == id) else { return };
         let mut run = self.open.remove(at);
         self.hasher.stop();
-        let builder =
-            Builder { project: &self.project, memory: &self.memory, hasher: &self.hasher, launch: &self.launch };
+        let builder = self.builder();
         builder.add_worker_state(&self.outside, &mut run.seen, &run.pooled);
         let used = builder.mentions(&self.outside, &mut run.seen.code.iter().map(|(function, _)| function));
         let cached: Vec<_> =
@@ -281,15 +280,19 @@ impl Session {
         seen.inherit(&carried);
         seen.extend(&run.seen);
         seen.code.extend(cached.into_iter().map(|function| (function, How::Earlier)));
-        self.notices.extend(builder.finish(
-            Name::Given(run.name, Origin::Python),
-            &seen,
-            status,
-            run.started.elapsed(),
-        ));
-        self.values.changed();
+        self.store(Name::Given(run.name.clone(), Origin::Python), &seen, status, run.started);
+        self.values.stored(&run.name, run.seen.values.keys());
         // Every later cell can reach what the run left in the kernel.
         if self.launch.executed.is_some() { &mut self.outside } else { &mut self.finished }.inherit(&run.seen);
+    }
+
+    pub(super) fn builder(&self) -> Builder<'_> {
+        Builder { project: &self.project, memory: &self.memory, hasher: &self.hasher, launch: &self.launch }
+    }
+
+    fn store(&mut self, name: Name, seen: &Seen, status: Status, started: Instant) {
+        let notices = self.builder().finish(name, seen, status, started.elapsed());
+        self.notices.extend(notices);
     }
 
     pub(super) fn everything(&self) -> Seen {
@@ -315,13 +318,11 @@ impl Session {
         if self.launch.rank.is_some() {
             self.end_rank(implicit, status, self.started.elapsed());
         } else if implicit {
-            let builder =
-                Builder { project: &self.project, memory: &self.memory, hasher: &self.hasher, launch: &self.launch };
             let mut seen = std::mem::take(&mut self.outside);
             seen.inherit(&self.finished);
-            self.notices.extend(builder.finish(Name::Implicit, &seen, status, self.started.elapsed()));
+            self.store(Name::Implicit, &seen, status, self.started);
         }
-        if (recorded || self.runs > 0 || self.wrapper.is_some()) && self.project.store.cache.folder().exists() {
+        if !self.is_worker && self.project.store.cache.folder().exists() {
             self.project.store.cache.save();
         }
         self.family.dissolve();

@@ -164,7 +164,7 @@ fn groups(records: &[&Record], order: &[usize]) -> Vec<Group> {
     for &run in order {
         let record = records[run];
         let Some(recipe) = command::recipe(record) else { continue };
-        let inner = record.command.as_ref().unwrap_or(&recipe);
+        let inner = record.command.as_deref().unwrap_or(&recipe);
         let alike = by_words.entry((inner.argv.clone(), inner.folder.clone())).or_default();
         let at = alike.iter().copied().find(|&at| groups[at].takes(record, &recipe)).unwrap_or_else(|| {
             alike.push(groups.len());

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use super::plan::is_due;
 use super::{Ending, Event, Job, Outcome, Rerun};
-use crate::judge::Judge;
+use crate::judge::{Judge, Nearby};
 use crate::verdict::State;
 use crate::{Error, lookup};
 
@@ -30,7 +30,7 @@ impl Rerun<'_> {
         let mut waiting = VecDeque::from_iter(0..jobs.len());
         let (send, ended) = mpsc::channel();
         thread::scope(|scope| {
-            let (mut running, mut begun) = (0, 0);
+            let (mut running, mut begun, mut nearby) = (0, 0, Nearby::default());
             loop {
                 let is_ready = |&at: &usize| jobs[at].after.iter().all(|&before| stages[before].ending().is_some());
                 let ready = (running < self.slots).then(|| waiting.iter().position(is_ready)).flatten();
@@ -38,7 +38,7 @@ impl Rerun<'_> {
                     Some(at) => {
                         begun += 1;
                         let job = &jobs[at];
-                        if let Some(ending) = self.excuse(job, &stages) {
+                        if let Some(ending) = self.excuse(job, &stages, &mut nearby) {
                             (at, ending)
                         } else {
                             tell(Event::Started { job, number: begun, seconds_left: self.seconds_left(&stages) });
@@ -63,19 +63,19 @@ impl Rerun<'_> {
     }
 
     /// Why a job whose turn has come is not started.
-    fn excuse(&self, job: &Job, stages: &[Stage]) -> Option<Ending> {
+    fn excuse(&self, job: &Job, stages: &[Stage], nearby: &mut Nearby) -> Option<Ending> {
         let mut before = job.after.iter().filter_map(|&at| stages[at].ending());
         if self.is_stopped() {
             Some(Ending::Interrupted)
         } else if before.any(|ending| !matches!(ending, Ending::Ran | Ending::Skipped)) {
             Some(Ending::Blocked)
         } else {
-            (!job.certain && !self.is_still_due(job)).then_some(Ending::Skipped)
+            (!job.certain && !self.is_still_due(job, nearby)).then_some(Ending::Skipped)
         }
     }
 
-    fn is_still_due(&self, job: &Job) -> bool {
-        let verdicts = Judge::new(self.project).verdicts(&job.runs);
+    fn is_still_due(&self, job: &Job, nearby: &mut Nearby) -> bool {
+        let verdicts = nearby.verdicts(self.project, &job.runs, None);
         verdicts.map_or(true, |verdicts| verdicts.iter().any(|verdict| is_due(self.project, verdict)))
     }
 

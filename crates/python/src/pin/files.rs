@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use rustc_hash::FxHashMap;
 use unstale_engine::Hash;
 use unstale_engine::store::cache::Cache;
 use unstale_engine::store::folder;
+use unstale_engine::store::parallel::lock;
 use unstale_engine::store::stamp::{Kind, Stamp};
 use unstale_engine::syntax::reach::is_file_name;
 use unstale_engine::syntax::{units, with_tree};
@@ -30,7 +31,7 @@ struct Place {
 impl Place {
     fn of(folder: &Path) -> Arc<Self> {
         static KNOWN: LazyLock<Mutex<FxHashMap<PathBuf, Arc<Place>>>> = LazyLock::new(Mutex::default);
-        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = lock(&KNOWN);
         let place = known.entry(folder.to_owned()).or_insert_with(|| {
             let import_root = folder.ancestors().find(|at| !at.join("__init__.py").exists()).unwrap_or(folder);
             let project = import_root.ancestors().find(|at| PROJECT_MARKS.iter().any(|mark| at.join(mark).exists()));

@@ -1,7 +1,7 @@
 //! Whose a module, function or class is.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -9,6 +9,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyModule};
 use rustc_hash::FxHashMap;
 use unstale_engine::origin::{Distribution, Origin, Origins};
+use unstale_engine::store::parallel::lock;
 
 use super::{Dict, Object, helper, text_item};
 
@@ -33,7 +34,7 @@ pub fn of_file(py: Python<'_>, file: &Path) -> PyResult<Owner> {
         let origins = Origins::new(helper(py, "STANDARD_FOLDERS")?.extract()?);
         PyResult::Ok(Mutex::new(Known { origins, files: FxHashMap::default(), packages: FxHashMap::default() }))
     })?;
-    let Known { origins, files, packages } = &mut *known.lock().unwrap_or_else(PoisonError::into_inner);
+    let Known { origins, files, packages } = &mut *lock(known);
     if let Some(owner) = files.get(file) {
         return Ok(owner.clone());
     }

@@ -2,13 +2,14 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use rustc_hash::FxHashMap;
 use unstale_engine::Hash;
+use unstale_engine::store::parallel::lock;
 use unstale_engine::syntax::reach::{self, Code, Function, Outline, Reference, Root, Usage};
 
 use super::origins::{self, Owner};
@@ -59,7 +60,7 @@ struct Known {
 /// Never held while Python code runs.
 fn known() -> MutexGuard<'static, Known> {
     static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
-    KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&KNOWN)
 }
 
 fn version(path: &Path, text: Arc<[u8]>) -> Option<Arc<Version>> {

@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 use rustc_hash::FxHashMap;
 use unstale_engine::pin::{self, Digest, Entries};
+use unstale_engine::store::parallel::lock;
 
 use super::sources::Sources;
 use super::state::Knowledge;
@@ -85,7 +86,7 @@ impl Table {
 impl Table {
     /// Never held while Python code runs, which dropping an object can cause.
     fn kept(&self) -> MutexGuard<'_, Kept> {
-        self.kept.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.kept)
     }
 
     fn session<'a, 'py>(&self, py: Python<'py>, slot: &'a mut Option<Session<'py>>) -> PyResult<&'a mut Session<'py>> {

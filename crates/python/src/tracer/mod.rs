@@ -18,13 +18,14 @@ pub mod remote;
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use unstale_engine::recording::trace::{Event, Interpreter, family};
 use unstale_engine::recording::{Launch, Session, ranks};
+use unstale_engine::store::parallel::lock;
 
 pub use frames::{Frame, Place, names_any, place};
 pub use lifetime::tell_user;
@@ -37,10 +38,6 @@ static WATCHING: AtomicBool = AtomicBool::new(false);
 thread_local! {
     /// Set while our own code runs on this thread, so that what it does is not observed.
     static INSIDE: Cell<bool> = const { Cell::new(false) };
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub fn session<T: Default>(work: impl FnOnce(&mut Session) -> T) -> T {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use rustc_hash::FxHashMap;
 use unstale_store::content;
-use unstale_store::folder::{self, Found, Pattern};
+use unstale_store::folder::{self, Digest, Found, Pattern};
 use unstale_store::record::{Output, Tracking};
 use unstale_store::stamp::{Kind, Stamp};
 use unstale_syntax::Hash;
@@ -74,8 +74,14 @@ pub fn hash(
     Ok(Some(match (by, stamp.kind) {
         (Tracking::Presence, _) => PRESENT,
         (_, Kind::Folder) => {
-            let found = folder::walk(&on_disk, &pattern(by, glob), by != Tracking::Names)?;
-            hash_found(project, (path, by), own, found, known)?
+            let pattern = pattern(by, glob);
+            hash_found(
+                project,
+                (path, by),
+                own,
+                folder::walk_in_parts(&on_disk, &pattern, by != Tracking::Names),
+                known,
+            )?
         }
         (Tracking::Stat, _) => by_stat(&on_disk, &stamp),
         _ => known(&on_disk, &stamp).map_or_else(|| content::file(&project.store.cache, &on_disk, &stamp), Ok)?,
@@ -87,19 +93,27 @@ pub fn hash_found(
     project: &Project,
     (path, by): (&str, Tracking),
     own: &Own,
-    mut found: Vec<Found>,
+    parts: impl IntoIterator<Item = io::Result<Vec<Found>>>,
     known: impl Fn(&Path, &Stamp) -> Option<Hash> + Sync,
 ) -> io::Result<Hash> {
     let on_disk = project.paths.resolve(path);
-    retain_others(project, path, own, &mut found);
-    if by == Tracking::Names {
-        return Ok(names(&on_disk, &found));
-    }
+
     let one = |path: &Path, stamp: &Stamp| {
         let known = known(path, stamp);
         if by == Tracking::Stat { Some(by_stat(path, stamp)) } else { known }
     };
-    folder::hash(&project.store.cache, &on_disk, &found, one)
+    let mut digest = Digest::default();
+    for found in parts {
+        let mut found = found?;
+        retain_others(project, path, own, &mut found);
+        if by == Tracking::Names {
+            let real = found.iter().filter(|found| !folder::is_sidecar(&on_disk, &found.below));
+            digest.add(real.map(|found| (found.below.as_path(), Hash(found.is_folder.into()))));
+        } else {
+            digest.add_files(&project.store.cache, &on_disk, &found, one)?;
+        }
+    }
+    Ok(digest.finish())
 }
 
 fn by_stat(path: &Path, stamp: &Stamp) -> Hash {
@@ -111,7 +125,7 @@ pub fn stat_hash(stamp: &Stamp, log: Option<&Stamp>) -> Hash {
 }
 
 /// Drops the run's own outputs, and what `unstale.toml` excludes, from what a walk of `folder` found.
-pub fn retain_others(project: &Project, folder: &str, own: &Own, found: &mut Vec<Found>) {
+fn retain_others(project: &Project, folder: &str, own: &Own, found: &mut Vec<Found>) {
     let exclude = &project.config.files.exclude;
     let excludes_inside = !exclude.is_empty() && !exclude.matches(folder);
     if own.touches(folder) || excludes_inside {
@@ -120,11 +134,6 @@ pub fn retain_others(project: &Project, folder: &str, own: &Own, found: &mut Vec
             !(own.covers(folder, &path, found.is_folder) || excludes_inside && exclude.matches(&path))
         });
     }
-}
-
-pub fn names(folder: &Path, found: &[Found]) -> Hash {
-    let real = found.iter().filter(|found| !folder::is_sidecar(folder, &found.below));
-    folder::digest(real.map(|found| (found.below.as_path(), Hash(found.is_folder.into()))))
 }
 
 /// How a report names an input or output.

@@ -8,6 +8,8 @@ use std::ffi::OsStr;
 use std::fmt::Write;
 use std::path::{Component, Path, PathBuf};
 
+pub use unstale_footprint::finder::join;
+
 use crate::project::real;
 
 pub struct Paths {
@@ -71,11 +73,6 @@ impl Paths {
 
 pub fn is_inside(portable: &str) -> bool {
     !(portable == ".." || portable.starts_with("../") || portable.starts_with("~/") || Path::new(portable).has_root())
-}
-
-/// `below` inside the portable folder `folder`.
-pub fn join(folder: &str, below: &str) -> String {
-    if folder == "." { below.to_owned() } else { format!("{}/{below}", folder.trim_end_matches('/')) }
 }
 
 /// The folders that hold a portable path, nearest first, each with the rest of the path.

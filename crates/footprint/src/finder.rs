@@ -45,8 +45,9 @@ impl Listing {
     }
 }
 
+/// `name` inside the portable folder `folder`.
 pub fn join(folder: &str, name: &str) -> String {
-    if folder == "." { name.to_owned() } else { [folder, "/", name].concat() }
+    if folder == "." { name.to_owned() } else { [folder.trim_end_matches('/'), "/", name].concat() }
 }
 
 pub fn parent(path: &str) -> String {

@@ -25,13 +25,21 @@ pub enum Fact {
     Bytecode = 3,
 }
 
-/// Path key, stamp key and hash.
-type Entry = [u64; 3];
+/// Path key, stamp key and hash, as the file holds them.
+type Entry = [[u8; 8]; 3];
+
+fn entries(bytes: &[u8]) -> &[Entry] {
+    bytes.as_chunks().0.as_chunks().0
+}
+
+fn key_of(entry: &Entry) -> u64 {
+    u64::from_le_bytes(entry[0])
+}
 
 pub struct Cache {
     folder: PathBuf,
     /// Sorted by path key.
-    known: OnceLock<Vec<Entry>>,
+    known: OnceLock<Vec<u8>>,
     learned: Mutex<FxHashMap<u64, (u64, Hash)>>,
     unsaved: AtomicBool,
 }
@@ -76,7 +84,8 @@ impl Cache {
     /// The hash that `path` had when it last bore this stamp key.
     pub fn recall(&self, fact: Fact, path: &Path, stamp: u64) -> Option<Hash> {
         let (known, key) = (self.known(), path_key(fact, path));
-        let saved = find(known, key).map(|at| (known[at][1], Hash(known[at][2])));
+        let saved =
+            find(known, key).map(|at| known[at].map(u64::from_le_bytes)).map(|[_, stamp, hash]| (stamp, Hash(hash)));
         let matching = |entry: Option<(u64, Hash)>| entry.filter(|entry| entry.0 == stamp).map(|entry| entry.1);
         matching(saved).or_else(|| matching(self.learned().get(&key).copied()))
     }
@@ -94,22 +103,20 @@ impl Cache {
         if !self.unsaved.swap(false, Ordering::Relaxed) {
             return;
         }
-        let (learned, mut entries) = (self.learned(), self.load());
-        entries.retain(|entry| !learned.contains_key(&entry[0]));
-        entries.truncate(MOST_ENTRIES - learned.len());
-        entries.extend(learned.iter().map(|(&key, &(stamp, hash))| [key, stamp, hash.0]));
-        entries.sort_unstable_by_key(|entry| entry[0]);
-        let bytes: Vec<[[u8; 8]; 3]> = entries.into_iter().map(|entry| entry.map(u64::to_le_bytes)).collect();
-        self.put("", "stat", bytes.as_flattened().as_flattened());
+        let (learned, mut all) = (self.learned(), entries(&self.load()).to_vec());
+        all.retain(|entry| !learned.contains_key(&key_of(entry)));
+        all.truncate(MOST_ENTRIES - learned.len());
+        all.extend(learned.iter().map(|(&key, &(stamp, hash))| [key, stamp, hash.0].map(u64::to_le_bytes)));
+        all.sort_unstable_by_key(key_of);
+        self.put("", "stat", all.as_flattened().as_flattened());
     }
 
-    fn load(&self) -> Vec<Entry> {
-        let bytes = self.get("", "stat").unwrap_or_default();
-        bytes.as_chunks::<8>().0.as_chunks::<3>().0.iter().map(|entry| entry.map(u64::from_le_bytes)).collect()
+    fn load(&self) -> Vec<u8> {
+        self.get("", "stat").unwrap_or_default()
     }
 
     fn known(&self) -> &[Entry] {
-        self.known.get_or_init(|| self.load())
+        entries(self.known.get_or_init(|| self.load()))
     }
 
     fn learned(&self) -> std::sync::MutexGuard<'_, FxHashMap<u64, (u64, Hash)>> {
@@ -122,13 +129,13 @@ impl Cache {
 fn find(known: &[Entry], key: u64) -> Option<usize> {
     let (count, mut at) = (known.len() as i128, 0);
     for _ in 0..4 {
-        let gap = i128::from(key) - i128::from(known.get(at)?[0]);
+        let gap = i128::from(key) - i128::from(key_of(known.get(at)?));
         at = (at as i128 + ((gap * count) >> 64)).clamp(0, count - 1) as usize;
     }
     let near = at.saturating_sub(8)..known.len().min(at + 8);
-    let mut beside = known[near.clone()].iter().position(|entry| entry[0] == key).map(|found| near.start + found);
-    if !(known[near.start][0]..=known[near.end - 1][0]).contains(&key) {
-        beside = known.binary_search_by_key(&key, |entry| entry[0]).ok();
+    let mut beside = known[near.clone()].iter().position(|entry| key_of(entry) == key).map(|found| near.start + found);
+    if !(key_of(&known[near.start])..=key_of(&known[near.end - 1])).contains(&key) {
+        beside = known.binary_search_by_key(&key, key_of).ok();
     }
     beside
 }
@@ -144,10 +151,10 @@ mod tests {
     #[test]
     fn finds_every_key_and_no_other() {
         let mut known: Vec<Entry> =
-            (0..5000_u64).map(|n| [(xxh3_64(&n.to_le_bytes()) >> (n % 3)) & !1, 0, 0]).collect();
-        known.sort_unstable();
+            (0..5000_u64).map(|n| [(xxh3_64(&n.to_le_bytes()) >> (n % 3)) & !1, 0, 0].map(u64::to_le_bytes)).collect();
+        known.sort_unstable_by_key(key_of);
         for (at, entry) in known.iter().enumerate() {
-            assert_eq!((find(&known, entry[0]), find(&known, entry[0] + 1)), (Some(at), None));
+            assert_eq!((find(&known, key_of(entry)), find(&known, key_of(entry) + 1)), (Some(at), None));
         }
     }
 

@@ -1,9 +1,9 @@
 //! Walking and hashing folders.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io, iter, mem};
 
 use globset::{GlobBuilder, GlobMatcher};
 use unstale_syntax::Hash;
@@ -12,9 +12,12 @@ use crate::cache::Cache;
 use crate::stamp::{Kind, Stamp};
 use crate::{content, parallel};
 
+const PART: usize = 8192;
+const FOLDERS_AT_ONCE: usize = 64;
+
 /// What file browsers, editors, Python, git, SQLite and unstale itself drop into folders.
 pub fn is_litter(name: &OsStr) -> bool {
-    const NAMES: [&[u8]; 10] = [
+    const NAMES: [&[u8]; 11] = [
         b"__pycache__",
         b".DS_Store",
         b"Thumbs.db",
@@ -22,6 +25,7 @@ pub fn is_litter(name: &OsStr) -> bool {
         b".ipynb_checkpoints",
         b".git",
         b".unstale",
+        b".venv",
         b".pytest_cache",
         b".mypy_cache",
         b".ruff_cache",
@@ -66,58 +70,91 @@ pub struct Found {
 
 /// Everything under `folder` that matches, in byte order. Links are followed, but never round a loop.
 pub fn walk(folder: &Path, pattern: &Pattern, stamps: bool) -> io::Result<Vec<Found>> {
-    let mut all = Vec::new();
-    let mut level = vec![PathBuf::new()];
-    for _ in 0..pattern.depth {
-        let listings = parallel::map(&level, 2, |below| list(folder, below, stamps));
-        level.clear();
-        for listing in listings {
-            let (found, deeper) = listing?;
-            all.extend(found.into_iter().filter(|found| pattern.matches(&found.below)));
-            level.extend(deeper);
+    walk_in_parts(folder, pattern, stamps).try_fold(Vec::new(), |mut all, part| {
+        all.extend(part?);
+        Ok(all)
+    })
+}
+
+/// The same, some thousands at a time, so that a vast tree is never all in memory.
+pub fn walk_in_parts(folder: &Path, pattern: &Pattern, stamps: bool) -> impl Iterator<Item = io::Result<Vec<Found>>> {
+    // Folders yet to be listed, by what the names in them begin with.
+    let mut unlisted = BTreeMap::from([(Vec::new(), PathBuf::new())]);
+    let mut held: Vec<Found> = Vec::new();
+    let mut next = move || {
+        let enough = 2 * held.len() + PART;
+        while !unlisted.is_empty() && held.len() < enough {
+            let first: Vec<PathBuf> = iter::from_fn(|| Some(unlisted.pop_first()?.1)).take(FOLDERS_AT_ONCE).collect();
+            let alone = first.len() == 1;
+            for listing in parallel::map(&first, 1, |below| list(folder, below, stamps, alone)) {
+                let (mut found, deeper) = listing?;
+                found.retain(|found| pattern.matches(&found.below));
+                if found.len() > held.len() {
+                    mem::swap(&mut found, &mut held);
+                }
+                held.append(&mut found);
+                let deeper = deeper.into_iter().filter(|below| below.components().count() < pattern.depth);
+                unlisted.extend(deeper.map(|below| ([&*name_bytes(&below), b"/"].concat(), below)));
+            }
         }
-        if level.is_empty() {
-            break;
-        }
-    }
-    sort(&mut all);
-    Ok(all)
+        sort(&mut held);
+        let first_unlisted = unlisted.keys().next();
+        let ready = held.partition_point(|found| first_unlisted.is_none_or(|it| *name_bytes(&found.below) < **it));
+        let rest = held.split_off(ready);
+        Ok((ready > 0 || !unlisted.is_empty()).then(|| mem::replace(&mut held, rest)))
+    };
+    iter::from_fn(move || next().transpose())
 }
 
 pub fn sort(found: &mut [Found]) {
-    found.sort_unstable_by(|a, b| name_bytes(&a.below).cmp(&name_bytes(&b.below)));
+    found.sort_by(|a, b| name_bytes(&a.below).cmp(&name_bytes(&b.below)));
 }
 
-fn list(folder: &Path, below: &Path, stamps: bool) -> io::Result<(Vec<Found>, Vec<PathBuf>)> {
+/// What is in one folder, and the folders to go on into. It takes every core if it is listed `alone`.
+fn list(folder: &Path, below: &Path, stamps: bool, alone: bool) -> io::Result<(Vec<Found>, Vec<PathBuf>)> {
     let here = folder.join(below);
-    let entries = match fs::read_dir(&here) {
+    let mut entries = match fs::read_dir(&here) {
         // The run could not look inside it either.
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied && here != folder => {
             return Ok(Default::default());
         }
         entries => entries?,
     };
-    let (mut found, mut deeper) = (Vec::new(), Vec::new());
-    for entry in entries {
-        let entry = entry?;
-        let name = entry.file_name();
+    let look = |entry: &fs::DirEntry| {
+        let (name, kind) = (entry.file_name(), entry.file_type()?);
         if is_litter(&name) {
-            continue;
+            return Ok(None);
         }
-        let kind = entry.file_type()?;
         let stamp = match kind {
             _ if kind.is_symlink() => Stamp::of(&entry.path()),
             _ if stamps && !kind.is_dir() => entry.metadata().ok().map(|meta| Stamp::from(&meta)),
             _ => None,
         };
         let is_folder = kind.is_dir() || stamp.is_some_and(|stamp| stamp.kind == Kind::Folder);
-        let below = below.join(name);
-        if is_folder && !(kind.is_symlink() && leads_back(&entry.path(), &here)) {
-            deeper.push(below.clone());
+        let goes_on = is_folder && !(kind.is_symlink() && leads_back(&entry.path(), &here));
+        io::Result::Ok(Some((Found { below: joined(below, &name), is_folder, stamp }, goes_on)))
+    };
+    let (mut found, mut deeper) = (Vec::new(), Vec::new());
+    loop {
+        let some: Vec<fs::DirEntry> = entries.by_ref().take(PART).collect::<io::Result<_>>()?;
+        for looked in parallel::map(&some, if alone && stamps { 512 } else { PART }, look) {
+            let Some((one, goes_on)) = looked? else { continue };
+            deeper.extend(goes_on.then(|| one.below.clone()));
+            found.push(one);
         }
-        found.push(Found { below, is_folder, stamp });
+        if some.len() < PART {
+            // Sorted runs make the walk's own sorting cheap, and this is on every core.
+            sort(&mut found);
+            return Ok((found, deeper));
+        }
     }
-    Ok((found, deeper))
+}
+
+/// `Path::join`, in one allocation.
+fn joined(folder: &Path, name: impl AsRef<Path>) -> PathBuf {
+    let mut path = PathBuf::with_capacity(folder.as_os_str().len() + 1 + name.as_ref().as_os_str().len());
+    path.extend([folder, name.as_ref()]);
+    path
 }
 
 fn leads_back(link: &Path, from: &Path) -> bool {
@@ -131,35 +168,48 @@ fn name_bytes(below: &Path) -> std::borrow::Cow<'_, [u8]> {
 }
 
 /// One hash for names, each with a hash of its own.
-pub fn digest<'a>(entries: impl IntoIterator<Item = (&'a Path, Hash)>) -> Hash {
-    let mut text = Vec::new();
-    for (below, hash) in entries {
-        text.extend_from_slice(&name_bytes(below));
-        text.push(0);
-        text.extend_from_slice(&hash.0.to_be_bytes());
-    }
-    content::bytes(&text)
-}
+#[derive(Default)]
+pub struct Digest(blake3::Hasher);
 
-/// Hashes the names and contents of the files that a stamped walk found. `known` may stand in for reading one.
-pub fn hash(
-    cache: &Cache,
-    folder: &Path,
-    found: &[Found],
-    known: impl Fn(&Path, &Stamp) -> Option<Hash> + Sync,
-) -> io::Result<Hash> {
-    let files: Vec<&Found> =
-        found.iter().filter(|found| !found.is_folder && !is_sidecar(folder, &found.below)).collect();
-    let large = files.iter().any(|found| found.stamp.is_some_and(|stamp| stamp.size > 1 << 20));
-    let hashes = parallel::map(&files, if large { 4 } else { 256 }, |found| match &found.stamp {
-        Some(stamp) => {
-            let path = folder.join(&found.below);
-            known(&path, stamp).map_or_else(|| content::file(cache, &path, stamp), Ok)
+impl Digest {
+    pub fn add<'a>(&mut self, entries: impl IntoIterator<Item = (&'a Path, Hash)>) {
+        let mut text = Vec::new();
+        for (below, hash) in entries {
+            text.extend_from_slice(&name_bytes(below));
+            text.push(0);
+            text.extend_from_slice(&hash.0.to_be_bytes());
         }
-        None => Ok(Hash::default()),
-    });
-    let hashes: Vec<Hash> = hashes.into_iter().collect::<io::Result<_>>()?;
-    Ok(digest(files.iter().map(|found| found.below.as_path()).zip(hashes)))
+        self.0.update(&text);
+    }
+
+    /// Adds the contents of the files that a stamped walk found. `known` may stand in for reading one.
+    pub fn add_files(
+        &mut self,
+        cache: &Cache,
+        folder: &Path,
+        found: &[Found],
+        known: impl Fn(&Path, &Stamp) -> Option<Hash> + Sync,
+    ) -> io::Result<()> {
+        for found in found.chunks(4 * PART) {
+            let files: Vec<&Found> =
+                found.iter().filter(|found| !found.is_folder && !is_sidecar(folder, &found.below)).collect();
+            let large = files.iter().any(|found| found.stamp.is_some_and(|stamp| stamp.size > 1 << 20));
+            let hashes = parallel::map(&files, if large { 4 } else { 256 }, |found| match &found.stamp {
+                Some(stamp) => {
+                    let path = joined(folder, &found.below);
+                    known(&path, stamp).map_or_else(|| content::file(cache, &path, stamp), Ok)
+                }
+                None => Ok(Hash::default()),
+            });
+            let hashes: Vec<Hash> = hashes.into_iter().collect::<io::Result<_>>()?;
+            self.add(files.iter().map(|found| found.below.as_path()).zip(hashes));
+        }
+        Ok(())
+    }
+
+    pub fn finish(&self) -> Hash {
+        Hash::cut(self.0.finalize().as_bytes())
+    }
 }
 
 /// Whether this is a file that SQLite keeps beside a database, whose own hash covers it.
@@ -175,7 +225,12 @@ pub fn is_sidecar(folder: &Path, below: &Path) -> bool {
 pub fn content(cache: &Cache, path: &Path) -> io::Result<Hash> {
     let stamp = Stamp::from(&fs::metadata(path)?);
     match stamp.kind {
-        Kind::Folder => hash(cache, path, &walk(path, &Pattern::EVERYTHING, true)?, |_, _| None),
+        Kind::Folder => {
+            let mut digest = Digest::default();
+            walk_in_parts(path, &Pattern::EVERYTHING, true)
+                .try_for_each(|part| digest.add_files(cache, path, &part?, |_, _| None))
+                .map(|()| digest.finish())
+        }
         _ => content::file(cache, path, &stamp),
     }
 }
@@ -199,6 +254,25 @@ mod tests {
         if fs::write(data.join(OsStr::from_bytes(b"caf\xe9")), "x").is_ok() {
             assert_ne!(content(&cache, &data).unwrap(), before);
         }
+    }
+
+    #[test]
+    fn parts_come_in_byte_order() {
+        let scratch = tempfile::tempdir().unwrap();
+        let mut names = Vec::new();
+        // `7.x` sorts between `7` and `7/...`.
+        for folder in 0..3 * FOLDERS_AT_ONCE {
+            fs::create_dir(scratch.path().join(folder.to_string())).unwrap();
+            names.extend(
+                (0..PART / FOLDERS_AT_ONCE).map(|file| format!("{folder}/{file}")).chain([format!("{folder}.x")]),
+            );
+        }
+        names.iter().for_each(|name| fs::write(scratch.path().join(name), "").unwrap());
+        names.sort();
+        let parts: Vec<_> = walk_in_parts(scratch.path(), &Pattern::EVERYTHING, false).map(Result::unwrap).collect();
+        assert!(parts.len() > 1);
+        let files = parts.iter().flatten().filter(|found| !found.is_folder);
+        assert_eq!(Vec::from_iter(files.map(|found| found.below.to_str().unwrap())), names);
     }
 
     #[test]

@@ -30,7 +30,11 @@ impl Args {
             let units = with_tree(&text, units).map_err(|error| format!("{path} does not parse: {error}"))?;
             (content::source_text(&text), units)
         } else {
-            (progress::hashing(|| folder::content(&project.store.cache, &self.file)).map_err(unreadable)?, Vec::new())
+            (
+                progress::hashing(|| folder::content(&project.store.cache, &project.paths.resolve(&path)))
+                    .map_err(unreadable)?,
+                Vec::new(),
+            )
         };
         if self.json {
             let units = units.iter().map(|unit| (format!("{path}::{}", unit.name), json!(unit.hash)));

@@ -206,9 +206,7 @@ impl Inputs<'_> {
             }
             known.get(path, stamp)
         };
-        match found
-            .and_then(|found| files::hash_found(self.data.project, (&input.path, input.by), self.own, found, each))
-        {
+        match files::hash_found(self.data.project, (&input.path, input.by), self.own, [found], each) {
             Ok(hash) => self.inputs.push(Input { hash: Some(hash), ..input }),
             Err(error) if error.kind() == io::ErrorKind::NotFound => self.inputs.push(input),
             Err(error) => self.doubt(&input.path, format!("could not be hashed: {error}")),
@@ -351,8 +349,7 @@ impl Inputs<'_> {
             folder::sort(&mut found);
             found.dedup_by(|a, b| a.below == b.below);
         }
-        files::retain_others(self.data.project, folder, self.own, &mut found);
-        Some(files::names(Path::new(&listing.folder), &found))
+        files::hash_found(self.data.project, (folder, Tracking::Names), self.own, [Ok(found)], |_, _| None).ok()
     }
 
     fn listings(&mut self) {

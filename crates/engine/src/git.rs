@@ -5,6 +5,10 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::thread;
 
+use ignore::gitignore::Gitignore;
+
+use crate::paths::{Paths, ancestors};
+
 /// How far back a file's history is searched.
 const MOST_COMMITS: &str = "--max-count=300";
 
@@ -25,6 +29,14 @@ fn git(folder: &Path, args: &[&str], input: &str) -> Option<Vec<u8>> {
 
 fn text(folder: &Path, args: &[&str]) -> Option<String> {
     Some(String::from_utf8_lossy(&git(folder, args, "")?).trim().to_owned())
+}
+
+/// Whether one of the project's `.gitignore` files covers a portable path. It does not start git.
+pub fn ignores(paths: &Paths, path: &str) -> bool {
+    ancestors(path).any(|(folder, below)| {
+        let rules = Gitignore::new(paths.resolve(folder).join(".gitignore")).0;
+        [false, true].into_iter().any(|is_folder| rules.matched_path_or_any_parents(below, is_folder).is_ignore())
+    })
 }
 
 pub fn user(folder: &Path) -> Option<String> {

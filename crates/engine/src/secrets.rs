@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use unstale_store::Value;
 use unstale_store::record::Command;
+use unstale_syntax::among;
 
 use crate::command::{HOME, ROOT, escaped};
 use crate::paths::Paths;
@@ -26,10 +27,6 @@ const PLAIN_KEYS: &str = "sort cache primary foreign partition group join label 
     config column id text input output row hash lookup object s3 rng prng";
 const TOKEN_PREFIXES: &str = "sk- sk_live_ sk_test_ rk_live_ hf_ ghp_ gho_ ghs_ ghu_ ghr_ github_pat_ glpat- xoxb- \
     xoxp- xoxa- xapp- AKIA ASIA AIza ya29. pypi- npm_ gsk_ xai- r8_ dapi wandb_v1_ eyJ";
-
-fn among(list: &str, word: &str) -> bool {
-    list.split(' ').any(|known| known == word)
-}
 
 /// In lower case, split at punctuation and at humps, without trailing digits.
 fn words(name: &str) -> Vec<String> {

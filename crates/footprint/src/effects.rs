@@ -4,7 +4,7 @@ use unstale_syntax::summary::{Acts, Code, Flags, Kind, Mention, Root, Sym, Use, 
 
 use crate::bindings::{BUILTINS, Target};
 use crate::known;
-use crate::world::{At, World};
+use crate::world::{At, ModuleId, World};
 
 /// A first-party function, as it is called.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -51,7 +51,26 @@ impl World<'_> {
         let acts = code.acts[usize::from(depth)];
         let harmless = !acts.contains(Acts::EFFECT) && (owns_first || !acts.contains(Acts::SETS_FIRST));
         let mut calls = code.mentions.iter().filter(|it| it.depth == depth && it.usage.calls());
-        harmless && calls.all(|call| self.is_quiet_call(owner, call, owns_first))
+        harmless
+            && calls.all(|call| self.is_quiet_call(owner, call, owns_first))
+            && !code.mentions.iter().any(|it| it.depth == depth && it.usage == Use::Read && self.uses_up(owner.0, it))
+    }
+
+    /// Reading a global iterator changes what is left in it.
+    fn uses_up(&mut self, module: ModuleId, read: &Mention) -> bool {
+        self.resolve(module, read).into_iter().any(|(target, path)| {
+            let (Target::Variable(home, Some(at)), []) = (target, path) else { return false };
+            let made = self.item(At(home, at)).header.get();
+            let mut calls = made.mentions.iter().filter(|it| it.depth == 0 && it.usage == Use::Call);
+            made.flags.contains(Flags::BINDS_ITERATOR)
+                || made.flags.contains(Flags::BINDS_RESULT) && calls.any(|it| self.is_generator(home, it))
+        })
+    }
+
+    fn is_generator(&mut self, module: ModuleId, callee: &Mention) -> bool {
+        self.resolve(module, callee).into_iter().any(
+            |(target, _)| matches!(target, Target::Definition(at) if self.item(at).function().is_some_and(|it| it.deferred)),
+        )
     }
 
     fn is_quiet_call(&mut self, owner: At, call: &Mention, owns_first: bool) -> bool {
@@ -155,9 +174,10 @@ impl World<'_> {
         self.calls.insert(callee, false);
         let body = function.body.get();
         let calls_nested = body.acts[0].contains(Acts::CALLS_NESTED);
-        let quiet = self.is_undisguised(at)
-            // The first argument of `__new__` is the class, and that of a factory is whatever it was given.
- && self.is_quiet(at, body, 0, owns_first && !factory && item.binds[0] != NEW)
+        // The first argument of `__new__` is the class, and that of a factory is whatever it was given.
+        let quiet = !function.cached
+            && self.is_undisguised(at)
+            && self.is_quiet(at, body, 0, owns_first && !factory && item.binds[0] != NEW)
             && (!factory || body.flags.contains(Flags::RETURNS_NESTED))
             && (!(factory || calls_nested) || self.is_quiet(at, body, 1, owns_first));
         self.calls.insert(callee, quiet);

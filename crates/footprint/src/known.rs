@@ -22,10 +22,17 @@ const EFFECT_FREE: [(&str, &str); 38] = [
     ("random", "Random"),
     ("argparse", "ArgumentParser Namespace"),
     ("statistics", "fmean mean median stdev"),
-    ("pandas", "DataFrame Series Timedelta Timestamp"),
+    (
+        "pandas",
+        "Categorical CategoricalDtype DataFrame DateOffset Index Period Series Timedelta Timestamp bdate_range concat \
+         date_range period_range to_datetime to_timedelta",
+    ),
     ("copy", "copy deepcopy"),
     ("dataclasses", "*"),
-    ("datetime", "date datetime time timedelta timezone"),
+    (
+        "datetime zoneinfo",
+        "ZoneInfo combine date datetime fromisoformat fromtimestamp strptime time timedelta timezone",
+    ),
     ("decimal", "Decimal"),
     ("enum", "*"),
     ("fractions", "Fraction"),
@@ -56,7 +63,9 @@ const EFFECT_FREE: [(&str, &str); 38] = [
     (
         "numpy",
         "arange array asarray dtype empty exp eye finfo float32 float64 full iinfo int32 int64 linspace log logspace \
-         ndarray ones sqrt zeros RandomState vectorize default_rng geomspace log10 log2",
+         ndarray ones sqrt zeros RandomState vectorize default_rng geomspace log10 log2 abs column_stack concatenate \
+         cos cumsum datetime64 diag full_like hstack identity mean meshgrid ones_like outer repeat round sin stack std \
+         sum tile timedelta64 unique vstack zeros_like",
     ),
     ("pydantic", "BaseModel ConfigDict Field computed_field field_validator model_validator validate_call"),
     ("sklearn", "BaseEstimator ClassifierMixin RegressorMixin TransformerMixin"),
@@ -90,8 +99,12 @@ const INERT: [&str; 8] = ["joblib", "matplotlib", "numpy", "pandas", "scipy", "t
 const COMPILERS: [&str; 6] = ["numba", "torch", "jax", "triton", "tensorflow", "taichi"];
 
 /// Attributes through which code reads docstrings without `__doc__`.
-pub(crate) const DOC_ATTRIBUTES: [Sym; 3] =
-    [Sym::known("model_json_schema"), Sym::known("testmod"), Sym::known("run_docstring_examples")];
+pub(crate) const DOC_ATTRIBUTES: [Sym; 4] = [
+    Sym::known("model_json_schema"),
+    Sym::known("json_schema"),
+    Sym::known("testmod"),
+    Sym::known("run_docstring_examples"),
+];
 
 /// Functions, each with its package, that list the names of the module that calls them.
 pub(crate) const LIST_THEIR_CALLER: [(Sym, Sym); 5] = [
@@ -118,8 +131,9 @@ pub(crate) fn is_effect_free(top: Sym, last: Sym) -> bool {
     TABLE.contains(&(top, last)) || TABLE.contains(&(top, Sym::known("*")))
 }
 
-pub(crate) fn is_plain_base(top: Sym) -> bool {
-    PLAIN_BASES.iter().any(|name| Sym::of(name) == top)
+/// `isinstance` asks for every method of a `Protocol`.
+pub(crate) fn is_plain_base(top: Sym, last: Sym) -> bool {
+    last != Sym::known("Protocol") && PLAIN_BASES.iter().any(|name| Sym::of(name) == top)
 }
 
 pub fn is_inert(package: &str) -> bool {

@@ -24,7 +24,8 @@ use unstale_syntax::summary::Summary;
 pub use interest::Interest;
 pub use world::World;
 
-/// The version of the hash encoding and of these rules. Records name the one that made them.
+/// The version of the hash encoding. Records name the one that made them. A rule may change without it: the entries
+/// that it adds or drops make an older record stale at its next edit, and never fresh.
 pub const SCHEME: u32 = 1;
 
 /// `Footprint::imports` lists `folder/__init__` for a package that has no such file.

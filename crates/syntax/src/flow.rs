@@ -7,7 +7,7 @@ use ruff_text_size::Ranged;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::summary::Sym;
-use crate::{Lines, with_tree};
+use crate::{Lines, among, with_tree};
 
 pub type Names = FxHashSet<Sym>;
 
@@ -296,10 +296,6 @@ impl Usage {
             _ => self.visit_expr(owner),
         }
     }
-}
-
-fn among(list: &str, name: &str) -> bool {
-    list.split(' ').any(|it| it == name)
 }
 
 impl Visitor<'_> for Usage {

@@ -17,3 +17,8 @@ pub use parse::{SyntaxError, with_tree};
 pub use source::{Lines, normalise};
 pub use strings::strings_before;
 pub use units::{Unit, units};
+
+/// Whether `name` is one of the words of `list`.
+pub fn among(list: &str, name: &str) -> bool {
+    list.split_ascii_whitespace().any(|word| word == name)
+}

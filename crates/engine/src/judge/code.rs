@@ -8,14 +8,14 @@ use unstale_footprint::{Entry, Footprint, INIT, MODULE, SCHEME, Why, World, fold
 use unstale_store::content;
 use unstale_store::record::{Code, CodeFile, Record};
 use unstale_syntax::Hash;
-use unstale_syntax::summary::{Sym, is_standard};
+use unstale_syntax::summary::{Sym, is_standard, may_be_missing};
 
 use super::Judge;
 use crate::baseline;
 use crate::code::{self, MAIN};
-use crate::paths;
 use crate::sources::{SNAPSHOTS, Snapshot, Sources, python_files};
 use crate::verdict::{Cause, Reason};
+use crate::{git, paths};
 
 const FOLDED: &str = "a constant, import or class that the run uses";
 
@@ -80,9 +80,11 @@ impl Judge<'_> {
     /// What keeps today's footprint from being worked out at all.
     fn obstacles(&self, sources: &Sources, code: &Code, edited: &[&str]) -> Vec<Reason> {
         let reason = |path: &str, cause| Reason::new(path, cause).hashes(Some(code.files[path].raw), sources.raw(path));
-        // A checkout beside the project need not be on every machine that checks it.
-        let is_absent =
-            |path: &str| !paths::is_inside(path) && !self.project.paths.resolve(&finder::parent(path)).exists();
+        // A checkout beside the project, or a generated file, need not be on every machine that checks it.
+        let is_absent = |path: &str| match paths::is_inside(path) {
+            true => sources.raw(path).is_none() && git::ignores(&self.project.paths, path),
+            false => !self.project.paths.resolve(&finder::parent(path)).exists(),
+        };
         if code.scheme != SCHEME {
             return edited.iter().map(|path| reason(path, Cause::Scheme)).collect();
         }
@@ -106,7 +108,7 @@ impl Judge<'_> {
 
     fn compare<'s>(&self, sources: &Sources, world: &mut World<'s>, code: &'s Code, edited: &[&str]) -> Vec<Reason> {
         let footprint = world.footprint(&code::observations(code));
-        let mut reasons = import_reasons(code, &footprint);
+        let mut reasons = Vec::new();
         let (none, mut orders) = (CodeFile::default(), Vec::new());
         for path in code.files.keys().chain(footprint.files.keys().filter(|path| !code.files.contains_key(*path))) {
             let (file, entries) = (
@@ -123,6 +125,10 @@ impl Judge<'_> {
                 list.push(change.into_reason(path, code, world));
             }
         }
+        // A missing file comes first, since all that it imported is gone with it.
+        let is_missing = |reason: &Reason| matches!(reason.cause, Cause::SourceMissing | Cause::SourceMoved { .. });
+        reasons.sort_by_key(|reason| !is_missing(reason));
+        reasons.extend(import_reasons(code, &footprint));
         // A moved file is one reason, and not also a new file full of new units.
         let moved: Vec<String> = reasons
             .iter()
@@ -281,7 +287,7 @@ fn gains_init(sources: &Sources, code: &Code) -> bool {
 
 /// Importing an installed package may do anything, and so may ceasing to.
 fn import_reasons(code: &Code, now: &Footprint) -> Vec<Reason> {
-    let may_act = |top: &str| !is_standard(top) && !known::is_inert(top);
+    let may_act = |top: &str| (!is_standard(top) || may_be_missing(top)) && !known::is_inert(top);
     let is_installed = |name: &&String| !name.contains('/') && may_act(name.split('.').next().unwrap_or(name));
     let reason = |name| Reason::new(format!("import {name}"), Cause::Code { name: None, note: None });
     let added =

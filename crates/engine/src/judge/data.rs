@@ -1,6 +1,5 @@
 //! Whether the files and values that a run read, and the files that it wrote, are still the same.
 
-use ignore::gitignore::Gitignore;
 use rustc_hash::FxHashMap;
 use unstale_store::parallel;
 use unstale_store::record::{Input, Output, Record, Tracking};
@@ -9,8 +8,8 @@ use unstale_syntax::Hash;
 use super::Judge;
 use super::graph::Graph;
 use crate::files::{self, Own};
-use crate::paths;
 use crate::verdict::{Cause, Reason};
+use crate::{git, paths};
 
 /// A path, its pattern and how it is tracked; and the run, where that run's own outputs lie inside it.
 type Question<'r> = ((&'r str, Option<&'r str>, Tracking), Option<usize>);
@@ -82,14 +81,10 @@ impl Judge<'_> {
     /// existed, and it is in a folder that is here, and git would carry it.
     fn belongs_in_a_clone(&self, graph: &Graph, path: &str) -> bool {
         let on_disk = self.project.paths.resolve(path);
-        let ignores = |(folder, below): (&str, &str)| {
-            let rules = Gitignore::new(self.project.paths.resolve(folder).join(".gitignore")).0;
-            [false, true].into_iter().any(|is_folder| rules.matched_path_or_any_parents(below, is_folder).is_ignore())
-        };
         paths::is_inside(path)
             && on_disk.parent().is_some_and(|folder| folder.exists())
             && !graph.is_written(path)
-            && !paths::ancestors(path).any(ignores)
+            && !git::ignores(&self.project.paths, path)
     }
 
     fn value_reasons<'a>(&'a self, graph: &'a Graph, record: &'a Record) -> impl Iterator<Item = Reason> + 'a {

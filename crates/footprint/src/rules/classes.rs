@@ -126,5 +126,5 @@ fn is_private(member: &Item) -> bool {
 }
 
 fn is_plain(base: &Target) -> bool {
-    matches!(base, Target::Outside { top, .. } if known::is_plain_base(*top))
+    matches!(base, Target::Outside { top, last, .. } if known::is_plain_base(*top, *last))
 }

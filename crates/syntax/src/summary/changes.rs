@@ -1,15 +1,23 @@
 //! What code changes: nothing, a container of its own file, or something that outlives it.
 
 use ruff_python_ast::visitor::Visitor;
-use ruff_python_ast::{Expr, ExprCall};
+use ruff_python_ast::{Expr, ExprCall, StmtAugAssign};
 
-use super::locals::{Local, last_name, root_name};
+use super::locals::{Local, is_fresh, last_name, root_name};
 use super::reader::Reader;
 use super::{Acts, Flags, Sym, Use, is_reading_method};
+use crate::among;
 
 /// Methods that change only the list, dict or set that they are called on.
 pub const AMENDING: [&str; 10] =
     ["add", "append", "discard", "extend", "insert", "pop", "remove", "setdefault", "sort", "update"];
+
+/// Decorators that change the definition that they are given, and NumPy's functions whose second argument is `out`.
+const DECORATING: &str = "dataclass define frozen total_ordering update_wrapper wraps";
+const UFUNCS: &str = "abs cos exp log log10 log2 sin sqrt";
+const ITERATORS: &str = "DictReader accumulate batched chain combinations compress count cycle defaultdict dropwhile \
+    enumerate filter finditer from_iterable glob groupby iglob islice map open pairwise permutations product reader \
+    repeat reversed rglob scandir starmap takewhile tee walk zip zip_longest";
 
 impl<'a> Reader<'a, '_> {
     pub(super) fn act(&mut self, acts: Acts) {
@@ -49,17 +57,49 @@ impl<'a> Reader<'a, '_> {
 
     /// A call that otherwise only makes a value may be told to change one of its arguments.
     pub(super) fn changed_arguments(&mut self, call: &'a ExprCall) {
-        let name = last_name(call.func.as_call_expr().map_or(&*call.func, |factory| &*factory.func));
-        let wraps = name == Some("update_wrapper") || name == Some("wraps") && call.func.is_call_expr();
-        let wrapper = call.arguments.args.first().filter(|it| wraps && it.is_name_expr() && !self.in_function());
+        let callee = call.func.as_call_expr().map_or(&*call.func, |factory| &*factory.func);
+        let arguments = &*call.arguments.args;
+        let changed = match (last_name(callee).unwrap_or_default(), arguments) {
+            ("wraps", _) if !call.func.is_call_expr() => None,
+            (name, [first @ Expr::Name(_), ..]) if among(DECORATING, name) && !self.in_function() => Some(first),
+            (name, [_, out]) if among(UFUNCS, name) && root_name(callee) != Some("math") => Some(out),
+            // A queue's, a thread's and a path's methods share these names with a dict's and a string's.
+            ("get" | "join", []) | ("replace", [_]) | ("type", [_, _, _]) => {
+                self.act(Acts::EFFECT);
+                None
+            }
+            _ => None,
+        };
         let out = call.arguments.find_keyword("out").map(|keyword| &keyword.value);
-        wrapper.into_iter().chain(out).for_each(|changed| self.store_into(changed, None));
+        changed.into_iter().chain(out).filter(|it| !it.is_literal_expr()).for_each(|it| self.store_into(it, None));
     }
 
-    /// Reading one of the module's iterators changes what is left in it.
-    pub(super) fn use_up(&mut self, name: &'a str) {
-        if self.module.names.get(name) == Some(&Local::OneShot) {
+    /// `x += y` changes in place whatever `x` stands for, such as a view of another array.
+    pub(super) fn augmented(&mut self, StmtAugAssign { target, value, .. }: &'a StmtAugAssign) {
+        let is_text = value.is_string_literal_expr() || value.is_f_string_expr();
+        let harmless = match &**target {
+            Expr::Name(_) if self.amend(target, &[Local::Fresh]) => true,
+            Expr::Name(_) => {
+                self.used(target, None, Use::Read);
+                self.local(target) == Some(Local::Fresh)
+            }
+            _ => self.in_function() && value.is_literal_expr(),
+        };
+        if !harmless && !is_text {
             self.act(Acts::EFFECT);
+        }
+    }
+
+    /// Notes whether a statement outside any function binds something that reading uses up.
+    pub(super) fn bound_value(&mut self, value: &Expr) {
+        let maker = value.as_call_expr().map(|call| last_name(&call.func).unwrap_or_default());
+        if self.in_function() || is_fresh(value) {
+            return;
+        }
+        if value.is_generator_expr() || maker.is_some_and(|name| name.starts_with("iter") || among(ITERATORS, name)) {
+            self.code.flags |= Flags::BINDS_ITERATOR;
+        } else if maker.is_some_and(|name| !among("frozenset len max min sum tuple", name)) {
+            self.code.flags |= Flags::BINDS_RESULT;
         }
     }
 

@@ -154,8 +154,12 @@ bitflags! {
         const ANY_ANNOTATIONS = 1 << 11;
         /// It may catch the error of a call whose arguments do not fit.
         const CATCHES_MISFIT = 1 << 12;
-/// It puts an underscore before a string that it computes.
-const BUILDS_PRIVATE = 1 << 13;
+        /// It puts an underscore before a string that it computes.
+        const BUILDS_PRIVATE = 1 << 13;
+        /// A statement that binds an iterator or a `defaultdict`, which reading changes.
+        const BINDS_ITERATOR = 1 << 14;
+        /// A statement that binds just what a call returned, which may be a generator.
+        const BINDS_RESULT = 1 << 15;
     }
 
     /// What code does that its mentions do not tell.

@@ -189,6 +189,7 @@ impl<'a> Builder<'a, '_> {
         let label = self.qualified(&class.name, place);
         let mut header = self.encoder();
         header.class_header(class);
+        self.bound.extend(class.type_params.iter().flat_map(|all| all.iter()).map(|it| Sym::of(it.name())));
         let (item, _) = self.draft(place, class.start(), header, |reader| reader.class_header(class));
         let kind = Kind::Class(Class { unit: self.units[&label], doc: doc(&class.body), end: 0 });
         let at = self.push(Item { label, kind, ..item }, [class.name.as_str()]);
@@ -231,6 +232,8 @@ impl<'a> Builder<'a, '_> {
         encoded.scope_stmt(stmt);
         let (mut item, amended) = self.draft(place, stmt.start(), encoded, |reader| reader.visit_stmt(stmt));
         item.unbound.retain(|name| !names.iter().any(|own| Sym::of(own) == *name) || stmt.is_assign_stmt());
+        // An alias is evaluated when it is first used.
+        item.unbound.retain(|_| !stmt.is_type_alias_stmt());
         let amends = names.is_empty() || stmt.is_aug_assign_stmt();
         names.extend(amended);
         names.sort_unstable();

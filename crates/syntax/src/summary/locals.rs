@@ -12,8 +12,6 @@ pub enum Local {
     First,
     /// Only ever an object made on the spot, so changing it changes nothing else.
     Fresh,
-    /// An iterator or a `defaultdict`, which reading changes.
-    OneShot,
     /// Only ever a function or class defined here.
     Defined,
     Global,
@@ -75,7 +73,6 @@ impl<'a> Locals<'a> {
     fn assign(&mut self, target: &'a Expr, value: &'a Expr) {
         match target {
             Expr::Name(name) if is_fresh(value) => self.bind(&name.id, Local::Fresh),
-            Expr::Name(name) if is_one_shot(value) => self.bind(&name.id, Local::OneShot),
             _ => self.visit_expr(target),
         }
         self.visit_expr(value);
@@ -115,23 +112,17 @@ pub fn root_name(expr: &Expr) -> Option<&str> {
     }
 }
 
-fn is_fresh(value: &Expr) -> bool {
+/// Whether it is an object made on the spot.
+pub fn is_fresh(value: &Expr) -> bool {
     const MAKERS: [&str; 8] = ["dict", "list", "set", "sorted", "OrderedDict", "deque", "Counter", "__new__"];
     match value {
         Expr::Call(call) => match &*call.func {
             Expr::Call(inner) => last_name(&inner.func) == Some("wraps"),
             callee => last_name(callee).is_some_and(|name| MAKERS.contains(&name)),
         },
-        Expr::List(_) | Expr::Dict(_) | Expr::Set(_) | Expr::Tuple(_) | Expr::FString(_) => true,
+        Expr::List(_) | Expr::Dict(_) | Expr::Set(_) | Expr::Tuple(_) | Expr::FString(_) | Expr::BinOp(_) => true,
         _ => value.is_literal_expr() || matches!(value, Expr::ListComp(_) | Expr::DictComp(_) | Expr::SetComp(_)),
     }
-}
-
-fn is_one_shot(value: &Expr) -> bool {
-    const MAKERS: &str = "chain combinations count cycle defaultdict enumerate filter finditer from_iterable islice iter map open \
-        permutations product repeat reversed zip";
-    let maker = value.as_call_expr().and_then(|call| last_name(&call.func));
-    value.is_generator_expr() || maker.is_some_and(|name| MAKERS.split_whitespace().any(|it| it == name))
 }
 
 /// Each name that an import statement binds.

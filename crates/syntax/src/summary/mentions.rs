@@ -3,11 +3,11 @@
 use ruff_python_ast::visitor::{Visitor, walk_expr, walk_stmt};
 use ruff_python_ast::{
     BytesLiteral, Comprehension, Decorator, DictItem, ExceptHandler, Expr, ExprCall, ExprContext,
-    InterpolatedStringElement, Parameters, Stmt, StmtClassDef, StmtFunctionDef, StringLiteral,
+    InterpolatedStringElement, Parameters, PatternKeyword, Stmt, StmtClassDef, StmtFunctionDef, StringLiteral,
 };
 
 use super::changes::AMENDING;
-use super::locals::{Local, Locals, is_doc, last_name, literal};
+use super::locals::{Local, Locals, is_doc, last_name, literal, root_name};
 use super::reader::{Reader, Scope};
 use super::{Acts, Flags, Sym, Use, is_reading_method, words};
 
@@ -16,6 +16,7 @@ fn callback(call: &ExprCall) -> Option<&Expr> {
     match last_name(&call.func)? {
         "map" | "filter" | "reduce" if !call.func.is_attribute_expr() => call.arguments.args.first(),
         "sorted" | "sort" | "min" | "max" => call.arguments.find_keyword("key").map(|key| &key.value),
+        "sub" | "subn" => call.arguments.args.get(usize::from(root_name(&call.func) == Some("re"))),
         _ => None,
     }
 }
@@ -100,7 +101,7 @@ impl<'a> Reader<'a, '_> {
             self.code.flags |= Flags::BUILDS_STRINGS;
         }
         let tests = self.is_builtin(&call.func, &["isinstance", "issubclass", "callable", "id"]);
-        let shows_help = last_name(&call.func).is_some_and(super::reflection::shows_help);
+        let shows_help = super::reflection::shows_help(call);
         self.with_idle_doc(shows_help, |reader| {
             let values = call.arguments.keywords.iter().map(|keyword| &keyword.value);
             for argument in call.arguments.args.iter().chain(values) {
@@ -173,6 +174,7 @@ impl<'a> Reader<'a, '_> {
             self.has_namespace = true;
             return self.visit_expr(owner);
         }
+        value.into_iter().for_each(|value| self.bound_value(value));
         let becomes_doc = |target: &Expr| {
             let scope = self.scopes.last().map_or(self.module, |scope| &scope.locals);
             is_doc(target) || target.as_name_expr().is_some_and(|name| scope.become_docs.contains(&*name.id))
@@ -210,6 +212,10 @@ impl<'a> Visitor<'a> for Reader<'a, '_> {
             }
             Stmt::ClassDef(class) => {
                 self.class_header(class);
+                // Its bases list it among their subclasses.
+                if !class.bases().is_empty() {
+                    self.act(Acts::EFFECT);
+                }
                 // Its names hide nothing from its methods, so all count as those of the scopes around it.
                 self.scoped(Locals::imported_by(&class.body), |reader| {
                     reader.visit_body(&class.body);
@@ -237,17 +243,7 @@ impl<'a> Visitor<'a> for Reader<'a, '_> {
                 }
             }
             Stmt::AugAssign(it) => {
-                if it.target.is_name_expr() && !self.amend(&it.target, &[Local::Fresh]) {
-                    // `x += y` changes in place whatever `x` stands for.
-                    let harmless = self.local(&it.target) == Some(Local::Fresh)
-                        || it.value.is_literal_expr()
-                        || it.value.is_f_string_expr();
-                    self.act(if harmless { Acts::empty() } else { Acts::EFFECT });
-                    self.used(&it.target, None, Use::Read);
-                }
-                if it.target.is_attribute_expr() && !it.value.is_literal_expr() {
-                    self.act(Acts::EFFECT);
-                }
+                self.augmented(it);
                 self.assign(std::slice::from_ref(&it.target), Some(&it.value));
             }
             Stmt::If(it) => {
@@ -343,6 +339,11 @@ impl<'a> Visitor<'a> for Reader<'a, '_> {
                 walk_expr(self, expr);
             }
         }
+    }
+
+    fn visit_pattern_keyword(&mut self, keyword: &'a PatternKeyword) {
+        self.code.attributes.push(Sym::of(&keyword.attr));
+        self.visit_pattern(&keyword.pattern);
     }
 
     fn visit_string_literal(&mut self, string: &'a StringLiteral) {

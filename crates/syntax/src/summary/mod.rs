@@ -18,7 +18,7 @@ pub use code::{Acts, Code, Flags, Import, Lazy, Mention, Root, Sym, Use, is_read
 use crate::{Hash, SyntaxError, with_tree};
 
 /// Changes whenever a summary of the same text would, so that cached ones are not reused.
-pub const VERSION: u32 = 5;
+pub const VERSION: u32 = 6;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Summary {
@@ -185,6 +185,12 @@ impl Summary {
 /// Whether a top-level module belongs to the standard library of a supported Python.
 pub fn is_standard(module: &str) -> bool {
     [11, 15].into_iter().any(|minor| ruff_python_stdlib::sys::is_known_standard_library(minor, module))
+}
+
+/// Whether a standard module is missing from some supported Python, or from every system but Windows.
+pub fn may_be_missing(module: &str) -> bool {
+    ![11, 15].into_iter().all(|minor| ruff_python_stdlib::sys::is_known_standard_library(minor, module))
+        || crate::among("_winapi msvcrt nt winreg winsound", module)
 }
 
 /// The source has no such code.

@@ -79,6 +79,11 @@ impl<'a, 'm> Reader<'a, 'm> {
     pub(super) fn scoped(&mut self, locals: Locals<'a>, read: impl FnOnce(&mut Self)) {
         let first_import = self.code.imports.len() as u32;
         self.code.imports.extend(locals.imports.iter().map(|(_, import)| import.clone()));
+        // After `global lib; import lib`, any other function may use any of its names.
+        for (at, _) in (first_import..).zip(&locals.imports).filter(|(_, it)| locals.names[it.0] == Local::Global) {
+            let root = Root::Imported(at);
+            self.code.mentions.push(Mention { root, path: SmallVec::new(), usage: Use::Read, depth: self.depth });
+        }
         self.scopes.push(Scope { locals, depth: self.depth, first_import });
         read(self);
         self.scopes.pop();
@@ -124,7 +129,6 @@ impl<'a, 'm> Reader<'a, 'm> {
                 None => {
                     if self.depth == 0 && !self.is_body {
                         self.read_now.push(&name.id);
-                        self.use_up(&name.id);
                     }
                     [Root::Global(Sym::of(&name.id))].into_iter().collect()
                 }

@@ -6,11 +6,21 @@ use ruff_python_ast::{CmpOp, Expr, ExprCall, ExprContext};
 use super::locals::{Local, last_name, literal};
 use super::reader::Reader;
 use super::{Acts, Flags, Import, Mention, Root, Use};
+use crate::among;
 
-/// Callables that show a docstring to people, or store it as one.
-pub fn shows_help(name: &str) -> bool {
-    ["ArgumentParser", "OptionParser", "add_argument", "add_parser", "command", "group", "Typer", "print", "property"]
-        .contains(&name)
+/// Whether a call shows a docstring to people, or stores it as one.
+pub fn shows_help(call: &ExprCall) -> bool {
+    const NAMES: &str = "ArgumentParser OptionParser Typer add_argument add_parser command group print property";
+    let file = call.arguments.find_keyword("file").map(|keyword| last_name(&keyword.value));
+    last_name(&call.func).is_some_and(|name| among(NAMES, name))
+        && matches!(file, None | Some(Some("stderr" | "stdout")))
+}
+
+/// `f"x > @{name}"`, in which pandas looks up a variable whose name is computed.
+fn builds_variable_name(query: &Expr) -> bool {
+    let parts: Vec<_> = query.as_f_string_expr().into_iter().flat_map(|it| it.value.elements()).collect();
+    let mut before_fields = parts.iter().rev().skip(1).filter_map(|part| part.as_literal());
+    before_fields.any(|text| text.value.trim_end_matches(|c: char| c == '_' || c.is_alphanumeric()).ends_with('@'))
 }
 
 fn is_spelled_as_class(name: &str) -> bool {
@@ -173,13 +183,21 @@ impl<'a> Reader<'a, '_> {
                 self.code.flags |= Flags::OWN_MODULE;
                 self.act(Acts::EFFECT);
             }
-            (_, [_]) if builtin(&["eval", "exec"]) => self.code.flags |= Flags::OWN_MODULE | Flags::EVALUATES,
+            (_, [_] | [_, Expr::NoneLiteral(_), ..]) if builtin(&["eval", "exec"]) => {
+                self.code.flags |= Flags::OWN_MODULE | Flags::EVALUATES
+            }
             _ if builtin(&["eval", "exec"]) => self.code.flags |= Flags::EVALUATES | Flags::REFLECTS,
+            (Some("query" | "eval"), [query, ..]) if builds_variable_name(query) => {
+                self.code.flags |= Flags::OWN_MODULE
+            }
             // What it fetches by a computed name is observed.
             (Some("__import__"), [module, ..]) if literal(module).is_some() => self.module_named(module),
             (Some("getmodule"), _) => self.code.flags |= Flags::ANY_MODULE,
             (Some("attrgetter" | "methodcaller" | "__getattribute__"), [name, ..]) if literal(name).is_none() => {
                 self.code.flags |= Flags::REFLECTS;
+            }
+            (Some("attrgetter"), names) if names.iter().filter_map(literal).any(|it| it.ends_with("__doc__")) => {
+                self.code.flags |= Flags::ANY_DOC;
             }
             _ => {}
         }

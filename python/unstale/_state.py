@@ -9,12 +9,14 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+    Parts = tuple[bytes | memoryview, list[object]]
+
 # Nothing in these holds state that a result is computed from, or they never change.
 _INERT_PACKAGES = {"_io", "_thread", "logging", "loguru", "pathlib", "polars", "pyarrow", "re", "rich", "threading"}
 _INERT_PACKAGES |= {"tqdm", "typing", "unstale", "weakref", "_abc", "enum", "numba", "os", "__future__"}
 _INERT_BUILTINS = {"module", "builtin_function_or_method", "code", "frame", "traceback", "range", "ellipsis", "ufunc"}
 # What a pool's workers remember is worked out from their journals.
-_POOLS = {("multiprocessing.pool", "Pool"), ("concurrent.futures.process", "ProcessPoolExecutor")}
+_INERT_BASES = {"multiprocessing.Pool", "concurrent.ProcessPoolExecutor", "enum.Enum", "pandas.Index"}
 _CONTAINERS = {"object", "dict", "list", "tuple", "set", "frozenset", "deque", "defaultdict", "OrderedDict", "cell"}
 _CONTAINERS |= {"SimpleNamespace", "partial", "method", "property", "staticmethod", "classmethod", "mappingproxy"}
 
@@ -23,6 +25,7 @@ _SETTINGS: dict[str, tuple[str, Callable[[Any], object]]] = {
     "decimal": ("getcontext", lambda it: (it.getcontext().prec, it.getcontext().rounding)),
     "matplotlib": ("rcParams", lambda it: repr([item for item in dict.items(it.rcParams) if item[0] != "backend"])),
     "mpmath": ("mp", lambda it: it.mp.prec),
+    "os": ("getcwd", lambda it: it.getcwd()),
     "sklearn": ("get_config", lambda it: repr(it.get_config())),
     "torch": ("get_default_dtype", lambda it: repr((it.get_default_dtype(), it.is_grad_enabled()))),
 }
@@ -30,25 +33,32 @@ _SETTINGS: dict[str, tuple[str, Callable[[Any], object]]] = {
 
 def kind(cls: type) -> str:
     """How to look at instances: `inert`, `value`, `referents`, `parts`, `function`, `cache` or `opaque`."""
-    packages = {str(base.__module__).partition(".")[0] for base in cls.__mro__}
-    names = {base.__name__ for base in cls.__mro__}
-    if "_lru_cache_wrapper" in names:
+    names = _names(cls)
+    if "functools._lru_cache_wrapper" in names:
         return "cache"
     if cls is type(kind):
         return "function"
-    if names & {"ndarray", "Tensor", "NDFrame", "bytearray", "array", "type"}:
+    if names & _PARTS.keys():
         return "parts"
-    if hasattr(cls, "__next__") and "TextIOWrapper" not in names:
+    if hasattr(cls, "__next__"):
         return "opaque"
-    if (cls.__module__, cls.__name__) in _POOLS:
-        return "inert"
-    inert = cls.__name__ in _INERT_BUILTINS or cls.__name__.endswith("_descriptor") or "Index" in names
-    if inert or str(cls.__module__).partition(".")[0] in _INERT_PACKAGES or "enum" in packages:
+    if "_thread._local" in names or (cls.__module__ == "weakref" and cls.__name__.endswith("Dictionary")):
+        return "referents"
+    inert = cls.__name__ in _INERT_BUILTINS or cls.__name__.endswith("_descriptor")
+    if names & _INERT_BASES or _package(cls) in _INERT_PACKAGES or (inert and _package(cls) in ("builtins", "numpy")):
         return "inert"
     native = [base for base in cls.__mro__ if _is_native(base) and base.__name__ not in _CONTAINERS]
     if not native:
         return "referents"
     return "value" if "__hash__" in vars(native[0]) and native[0].__hash__ is not None else "opaque"
+
+
+def _package(cls: type) -> str:
+    return str(cls.__module__).partition(".")[0]
+
+
+def _names(cls: type) -> set[str]:
+    return {f"{_package(base)}.{base.__name__}" for base in cls.__mro__}
 
 
 def _is_native(cls: type) -> bool:
@@ -58,20 +68,40 @@ def _is_native(cls: type) -> bool:
     return not is_python and cls.__basicsize__ > getattr(cls.__base__, "__basicsize__", 0)
 
 
-def parts(value: Any) -> tuple[bytes | memoryview, list[object]]:
+def parts(value: Any) -> Parts:
     """The bytes and the objects that make up the state of a value of kind `parts`."""
-    names = {base.__name__ for base in type(value).__mro__}
-    if "type" in names:
-        return b"", [item for name, item in vars(value).items() if not name.startswith(("__", "_abc_"))]
-    if "NDFrame" in names:
-        arrays = [getattr(block.values, "_ndarray", block.values) for block in value._mgr.blocks]
-        return b"", [*arrays, *map(id, value.axes)]
-    if "Tensor" in names:
-        return b"", [value._version, id(value.grad) if value.is_leaf else 0]
-    if "ndarray" not in names:
-        return memoryview(value).cast("B"), []
+    names = _names(type(value))
+    return next(read for name, read in _PARTS.items() if name in names)(value)
+
+
+def _of_array(value: Any) -> Parts:
     flat = value.view(sys.modules["numpy"].ndarray).ravel("K")
-    return (b"", flat.tolist()) if value.dtype.hasobject else (memoryview(flat.view("u1")), [value.shape])
+    mask = getattr(value, "__dict__", {}).get("_mask")
+    return (
+        (b"", [*flat.tolist(), mask]) if value.dtype.hasobject else (memoryview(flat.view("u1")), [value.shape, mask])
+    )
+
+
+def _of_frame(value: Any) -> Parts:
+    arrays = [getattr(block.values, "_ndarray", block.values) for block in value._mgr.blocks]
+    labels = [name for axis in value.axes for name in axis.names]
+    return b"", [*arrays, *map(id, value.axes), *labels, vars(value).get("_name"), vars(value).get("_attrs") or None]
+
+
+# The first that a value's class derives from. One that raises, as `tell` does in a loop over lines, makes it opaque.
+_PARTS: dict[str, Callable[[Any], Parts]] = {
+    "builtins.type": lambda it: (
+        b"",
+        [item for name, item in vars(it).items() if not name.startswith(("__", "_abc_"))],
+    ),
+    "numpy.ndarray": _of_array,
+    "pandas.NDFrame": _of_frame,
+    "torch.Tensor": lambda it: (b"", [it._version, id(it.grad) if it.is_leaf else 0]),
+    "builtins.bytearray": lambda it: (memoryview(it), []),
+    "array.array": lambda it: (memoryview(it).cast("B"), []),
+    "_contextvars.ContextVar": lambda it: (b"", [it.get(None)]),
+    "_io.TextIOWrapper": lambda it: (b"", [] if it.closed or it.writable() else [it.tell()]),
+}
 
 
 def settings() -> dict[str, dict[str, object]]:
@@ -84,7 +114,7 @@ def settings() -> dict[str, dict[str, object]]:
 
 
 def streams() -> dict[str, tuple[Callable[[], object], list[object]]]:
-    """The random streams that are shared by all code: how to read the state of each, and the functions that set it."""
+    """The random streams, and pyplot's figures, that all code shares: how to read each one's state, and what sets it."""
     found: dict[str, tuple[Callable[[], object], list[object]]] = {}
     if random := sys.modules.get("random"):
         found["random"] = (random.getstate, [random.seed, random.setstate])
@@ -93,7 +123,22 @@ def streams() -> dict[str, tuple[Callable[[], object], list[object]]]:
     if (torch := sys.modules.get("torch")) and hasattr(torch, "get_rng_state"):
         setters = [torch.manual_seed, torch.set_rng_state]
         found["torch"] = (lambda: _torch_states(torch), setters)
+    if hasattr(sys.modules.get("matplotlib._pylab_helpers"), "Gcf"):
+        found["figures"] = (_drawings, [])
     return found
+
+
+_open_axes: list[tuple[Any, int]] = []
+_drawn = 0
+
+
+def _drawings() -> int:
+    """A number that moves when something is added to axes that pyplot had open at the last look."""
+    global _drawn
+    _drawn += any(len(axes._children) > count for axes, count in _open_axes)
+    managers = sys.modules["matplotlib._pylab_helpers"].Gcf.get_all_fig_managers()
+    _open_axes[:] = [(axes, len(axes._children)) for it in managers for axes in it.canvas.figure.axes]
+    return _drawn
 
 
 def _torch_states(torch: Any) -> list[bytes]:

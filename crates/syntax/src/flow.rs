@@ -2,11 +2,11 @@
 
 use ruff_python_ast::statement_visitor::{self, StatementVisitor};
 use ruff_python_ast::visitor::{Visitor, walk_expr, walk_stmt};
-use ruff_python_ast::{ExceptHandler, Expr, ExprContext, Stmt};
+use ruff_python_ast::{ExceptHandler, Expr, ExprCall, ExprContext, Stmt};
 use ruff_text_size::Ranged;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::summary::Sym;
+use crate::summary::{Sym, last_name, literal, words};
 use crate::{Lines, among, with_tree};
 
 pub type Names = FxHashSet<Sym>;
@@ -14,6 +14,8 @@ pub type Names = FxHashSet<Sym>;
 /// Methods that take a value in and give nothing back, and functions that only show or compare values.
 const SINKS: &str = "add add_scalar append debug extend info insert log update warning write writerow";
 const IDLE: &str = "abs float format int len max min print repr round str sum";
+/// Functions that look up their caller's variables by the words of a string.
+const EVALUATING: &str = "dmatrices dmatrix eval evaluate exec execute from_formula glm logit ols query sql";
 
 pub struct Question<'a> {
     /// A line of the statement: the `with` that opens a run, or the call that leads to one.
@@ -51,6 +53,8 @@ pub fn slice(text: &[u8], question: &Question) -> Option<Slice> {
             slice: Slice::default(),
             own: false,
             in_earlier: false,
+            variables: Names::default(),
+            matters: Jumps::default(),
         };
         let scope = slicer.scope(body);
         slicer.slice.scope = slicer.lines.line(scope.first()?.start());
@@ -71,6 +75,17 @@ struct Slicer<'a> {
     own: bool,
     /// They are those of an earlier run.
     in_earlier: bool,
+    /// All that the scope assigns.
+    variables: Names,
+    matters: Jumps,
+}
+
+/// The ways of leaving a block early that would skip something that feeds the run.
+#[derive(Clone, Copy, Default)]
+struct Jumps {
+    breaks: bool,
+    continues: bool,
+    raises: bool,
 }
 
 /// What one statement, or the head of a compound one, does with names.
@@ -82,6 +97,9 @@ struct Usage {
     fills: Names,
     attributes: Names,
     calls: usize,
+    /// It seeds a random stream, or may read any variable.
+    seeds: bool,
+    reads_all: bool,
 }
 
 fn blocks(stmt: &Stmt) -> Vec<&[Stmt]> {
@@ -143,27 +161,36 @@ impl Slicer<'_> {
             let branch = all.iter().position(|block| block.iter().any(|inner| self.holds(inner, line)))?;
             needed = self.back_from_site(all[branch])?;
             match stmt {
-                Stmt::For(_) | Stmt::While(_) => self.go_round(stmt, &mut needed, branch == 0),
+                Stmt::For(_) | Stmt::While(_) => _ = self.go_round(stmt, &mut needed, branch == 0, branch > 0),
                 Stmt::Try(_) => all[..branch].iter().rev().for_each(|block| _ = self.optional(block, &mut needed)),
                 _ => _ = self.head(stmt, &mut needed, false),
             }
         }
+        self.matters.continues = true;
         self.block(&body[..at], &mut needed);
         Some(needed)
     }
 
     /// From the start of a loop's body, or from after the loop, through any number of earlier turns.
-    fn go_round(&mut self, stmt: &Stmt, needed: &mut Names, from_inside: bool) {
+    /// `breaks` if its `else` feeds the run. Whether the loop does.
+    fn go_round(&mut self, stmt: &Stmt, needed: &mut Names, from_inside: bool, breaks: bool) -> bool {
+        let (outer, mut feeds) = (self.matters, false);
+        self.matters.breaks = breaks;
         if from_inside {
             self.head(stmt, needed, false);
         }
         loop {
             let mut turn = needed.clone();
+            self.matters.continues = false;
             let fed = self.block(blocks(stmt)[0], &mut turn);
-            self.head(stmt, &mut turn, fed);
-            if turn.is_subset(needed) {
-                return;
+            // A turn that holds the run is the same however many follow it.
+            let breaks = self.head(stmt, &mut turn, fed) && !from_inside;
+            feeds |= fed || breaks;
+            if turn.is_subset(needed) && breaks <= self.matters.breaks {
+                self.matters = outer;
+                return feeds;
             }
+            self.matters.breaks |= breaks;
             needed.extend(turn);
         }
     }
@@ -188,9 +215,21 @@ impl Slicer<'_> {
         self.in_earlier |= site.is_some();
         let fed = match stmt {
             Stmt::For(_) | Stmt::While(_) => {
-                let fed = self.optional(all[1], needed) | self.optional(all[0], needed);
-                self.go_round(stmt, needed, false);
-                fed
+                let otherwise = self.optional(all[1], needed);
+                self.go_round(stmt, needed, false, otherwise) | otherwise
+            }
+            Stmt::Break(_) => self.matters.breaks,
+            Stmt::Continue(_) => self.matters.continues,
+            Stmt::Try(it) if !it.handlers.is_empty() => {
+                let mut each =
+                    |blocks: &[&[Stmt]]| blocks.iter().rev().filter(|it| self.optional(it, needed)).count() > 0;
+                let (last, fed) = (each(&all[all.len() - 1..]), each(&all[..all.len() - 1]));
+                if fed {
+                    let outer = std::mem::replace(&mut self.matters.raises, true);
+                    self.optional(all[0], needed);
+                    self.matters.raises = outer;
+                }
+                fed || last
             }
             Stmt::With(_) => {
                 let fed = self.block(all[0], needed);
@@ -211,6 +250,7 @@ impl Slicer<'_> {
             }
         };
         self.in_earlier = outer;
+        self.matters.continues |= fed || changes_needed;
         self.slice.sources.extend(site.filter(|_| fed || changes_needed).map(|(line, _)| *line));
         fed || changes_needed
     }
@@ -225,6 +265,8 @@ impl Slicer<'_> {
         let hands_on = usage.calls > 0 && (self.own || self.question.leaky && !in_run)
             || self.question.leaky && !in_run && !usage.fills.is_empty();
         let feeds = controls
+            || self.matters.raises
+            || usage.seeds && !in_run
             || hands_on
             || touches_changed && usage.calls > 0
             || !usage.assigns.is_disjoint(needed)
@@ -232,6 +274,7 @@ impl Slicer<'_> {
         if feeds {
             needed.retain(|name| !usage.assigns.contains(name));
             let mut pending: Vec<Sym> = usage.reads.into_iter().collect();
+            pending.extend(self.variables.iter().filter(|_| usage.reads_all));
             while let Some(name) = pending.pop() {
                 self.slice.names.insert(name);
                 if needed.insert(name) {
@@ -246,12 +289,13 @@ impl Slicer<'_> {
 
 impl StatementVisitor<'_> for Slicer<'_> {
     fn visit_stmt(&mut self, stmt: &Stmt) {
+        let mut usage = Usage::default();
+        usage.head(stmt);
+        self.variables.extend(&usage.assigns);
         if stmt.is_function_def_stmt()
             || stmt.is_class_def_stmt()
             || stmt.as_assign_stmt().is_some_and(|it| it.value.is_lambda_expr())
         {
-            let mut usage = Usage::default();
-            usage.head(stmt);
             let mut inside = Usage::default();
             walk_stmt(&mut inside, stmt);
             let free: Names = inside.reads.difference(&inside.assigns).copied().collect();
@@ -281,6 +325,17 @@ impl Usage {
             }
             Stmt::Try(_) => {}
             _ => self.visit_stmt(stmt),
+        }
+    }
+
+    fn call(&mut self, call: &ExprCall) {
+        let name = last_name(&call.func).unwrap_or_default();
+        self.seeds |= name.contains("seed");
+        self.reads_all |= call.func.is_name_expr() && among("eval exec globals locals", name);
+        for argument in call.arguments.args.iter().take(1).filter(|_| among(EVALUATING, name)) {
+            let pieces = argument.as_f_string_expr().into_iter().flat_map(|it| it.value.elements());
+            let texts = pieces.filter_map(|it| Some(&*it.as_literal()?.value)).chain(literal(argument));
+            self.reads.extend(texts.flat_map(words).map(Sym::of));
         }
     }
 
@@ -332,6 +387,7 @@ impl Visitor<'_> for Usage {
             }
             _ => {
                 self.attributes.extend(expr.as_attribute_expr().map(|it| Sym::of(&it.attr)));
+                expr.as_call_expr().into_iter().for_each(|call| self.call(call));
                 let is_idle = |callee: &Expr| callee.as_name_expr().is_some_and(|name| among(IDLE, &name.id));
                 self.calls += usize::from(
                     expr.as_call_expr().is_some_and(|call| !is_idle(&call.func))
@@ -374,6 +430,15 @@ mod tests {
     fn a_changed_object_carries_unless_it_is_made_anew() {
         assert_eq!(sources("m = Net()\nfor n in ns:\n with run(n):\n  m.fit()", 3, &[3], "m"), [3]);
         assert_eq!(sources("for n in ns:\n m = Net()\n with run(n):\n  m.fit()", 3, &[3], "m"), [0; 0]);
+    }
+
+    #[test]
+    fn leaving_a_loop_early_carries_only_to_what_it_skips() {
+        let text = "for n in ns:\n with run(n):\n  s = f(n)\n if s > 1: break\n if s: continue\nwith z:\n g(n)";
+        assert_eq!(sources(text, 2, &[2], ""), [0; 0]);
+        assert_eq!(sources(text, 6, &[2], ""), [2]);
+        let text = "for n in ns:\n try:\n  with run(n):\n   s = f(n)\n except E:\n  continue\n all.append(s)";
+        assert_eq!(sources(text, 3, &[3], ""), [0; 0]);
     }
 
     #[test]

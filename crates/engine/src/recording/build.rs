@@ -87,7 +87,7 @@ impl Launch {
         let steering = STEERING.split(' ').filter(|name| self.variables.contains_key(*name));
         let names = names
             .map(String::as_str)
-            .filter(|name| !name.starts_with("UNSTALE_") && !AMBIENT.split(' ').any(|it| it == *name));
+            .filter(|name| !name.starts_with("UNSTALE_") && !unstale_syntax::among(AMBIENT, name));
         let variables =
             &names.chain(steering).map(|name| (name.to_owned(), self.variables.get(name).cloned())).collect();
         let folder = Some(project.paths.portable(&self.folder)).filter(|folder| folder != ".");

@@ -7,16 +7,20 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use unstale_store::stamp;
 use unstale_syntax::Hash;
 use unstale_syntax::flow::{self, Names, Question, Slice};
 use unstale_syntax::summary::Sym;
 use unstale_trace::{File, Function, How, Seen};
 
-use super::RunId;
+use super::{Hits, RunId};
 
 /// Stand for a module whose globals are the environment's variables, and begin the name of a library's settings.
 pub const ENVIRONMENT: &str = "<environment>";
 pub const SETTINGS: &str = "<settings>";
+
+/// The stream that stands for pyplot's open figures. What is drawn in them shows only in a run that saves one.
+const FIGURES: &str = "figures";
 
 /// The program's state as a run begins or ends.
 #[derive(Default)]
@@ -26,6 +30,7 @@ pub struct Boundary {
     /// The globals of each first-party module; also [`ENVIRONMENT`], and under [`SETTINGS`] each library's settings.
     pub modules: FxHashMap<File, Vec<Root>>,
     pub streams: BTreeMap<String, Stream>,
+    pub hits: Hits,
     /// A hash of the arguments that a library or another thread gave to any of the frames; 0 if there are none.
     pub handed: u64,
     /// Without a full picture, every earlier run is taken to reach every later one.
@@ -64,6 +69,7 @@ type Site = (File, u32);
 #[derive(Default)]
 pub struct Carrier {
     open: FxHashMap<RunId, Boundary>,
+    first_end: Option<i64>,
     last_end: Option<Boundary>,
     /// Functions that have started outside every run since one ended.
     between: FxHashSet<Function>,
@@ -137,7 +143,8 @@ impl Carrier {
             self.between.clear();
         }
         for (name, stream) in &now.streams {
-            self.streams.get(name).filter(|_| stream.continued).into_iter().for_each(|past| self.leaked.inherit(past));
+            let past = self.streams.get(name).filter(|_| stream.continued && name != FIGURES);
+            past.into_iter().for_each(|past| self.leaked.inherit(past));
             if stream.seeded {
                 self.streams.remove(name);
             }
@@ -186,9 +193,13 @@ impl Carrier {
             .iter()
             .filter(|(global, _)| used.has(global, start.script()))
             .for_each(|(_, past)| carried.inherit(past));
-        let continued = now.streams.iter().filter(|(_, stream)| stream.continued);
+        let saves_figure = seen.files.values().any(|it| it.wrote.is_some_and(|it| it.figure));
+        let continued = now.streams.iter().filter(|(name, it)| it.continued && (*name != FIGURES || saves_figure));
         continued.filter_map(|(name, _)| self.streams.get(name)).for_each(|past| carried.inherit(past));
-        if !regular {
+        // Code between the runs may have put any of their results in a file.
+        let is_handed_on =
+            |file| loaded.files.get(file).and_then(|it| it.wrote).is_some_and(|it| self.is_since_a_run(it.at));
+        if !regular || seen.files.iter().any(|(file, it)| it.read.is_some() && is_handed_on(file)) {
             carried.inherit(&self.all);
         }
 
@@ -201,7 +212,12 @@ impl Carrier {
             self.leaked.inherit(&past);
         }
         self.last_end = Some(now);
+        self.first_end.get_or_insert_with(stamp::now);
         carried
+    }
+
+    pub fn is_since_a_run(&self, time: i64) -> bool {
+        self.first_end.is_some_and(|end| end < time)
     }
 
     /// Notes where a run has left state, and that all of `past` went into it.
@@ -229,8 +245,12 @@ impl Carrier {
             };
             names.into_iter().for_each(|name| self.globals.entry((file.clone(), name)).or_default().inherit(past));
         }
-        for (name, _) in now.streams.iter().filter(|(_, stream)| stream.continued || stream.seeded) {
-            self.streams.insert(name.clone(), past.clone());
+        // A run that drew nothing counts too, since an edit could make it draw.
+        for (name, stream) in &now.streams {
+            if stream.seeded {
+                self.streams.remove(name);
+            }
+            self.streams.entry(name.clone()).or_default().inherit(past);
         }
     }
 

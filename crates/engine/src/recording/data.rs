@@ -50,10 +50,13 @@ impl Touched<'_> {
     }
 
     pub fn is_log(&self) -> bool {
-        self.used.wrote.is_some_and(|it| it.mode == WriteMode::Append)
-            || self.path.extension().is_some_and(|end| end == "log")
-            || self.path.file_stem().is_some_and(|rotated| rotated.as_encoded_bytes().ends_with(b".log"))
+        self.used.wrote.is_some_and(|it| it.mode == WriteMode::Append) || is_named_as_log(self.path)
     }
+}
+
+pub fn is_named_as_log(path: &Path) -> bool {
+    path.extension().is_some_and(|end| end == "log")
+        || path.file_stem().is_some_and(|rotated| rotated.as_encoded_bytes().ends_with(b".log"))
 }
 
 impl<'a> Data<'a> {

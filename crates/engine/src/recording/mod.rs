@@ -7,6 +7,7 @@ mod code;
 mod collapse;
 mod data;
 mod hasher;
+mod memos;
 mod mentioned;
 mod naming;
 pub mod notebook;
@@ -24,6 +25,7 @@ mod wrap;
 
 pub use build::Launch;
 pub use carried::{Boundary, ENVIRONMENT, Root, SETTINGS, Stream};
+pub use memos::Hits;
 pub use save::commit;
 pub use session::{RunId, Session};
 pub use unstale_trace as trace;

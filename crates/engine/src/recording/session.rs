@@ -1,18 +1,21 @@
 //! One observed process: which run each observation belongs to, and when records are written.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use unstale_store::record::{Origin, Recorded, Status};
+use unstale_store::stamp::Stamp;
 use unstale_trace::family::Family;
-use unstale_trace::{Event, How, Interpreter, Seen};
+use unstale_trace::{Event, File, FileUse, Function, How, Interpreter, Seen};
 
 use super::build::{Builder, Launch, Memory, Name};
 use super::bulk::Bulk;
 use super::carried::{Boundary, Carrier};
+use super::data::is_named_as_log;
 use super::hasher::Hasher;
+use super::memos::Memos;
 use super::queries::Values;
 use super::system::System;
 use crate::Project;
@@ -49,6 +52,9 @@ pub struct Session {
     finished: Seen,
     pub(super) open: Vec<Open>,
     pub(super) carrier: Carrier,
+    pub(super) memos: Memos,
+    /// The files that had been written when the first run began, if they held anything.
+    settled: FxHashMap<File, Stamp>,
     pub(super) values: Values,
     /// Fingerprints of what has been reported since the last run boundary.
     pub(super) recent: FxHashSet<u64>,
@@ -105,6 +111,8 @@ impl Session {
             finished: Seen::default(),
             open: Vec::new(),
             carrier: Carrier::default(),
+            memos: Memos::default(),
+            settled: FxHashMap::default(),
             values: Values::default(),
             recent: FxHashSet::default(),
             folder: None,
@@ -154,7 +162,24 @@ impl Session {
 
     pub fn observe(&mut self, event: Event) {
         self.family.tell(&event);
+        self.memos.note(&event);
         self.file_away(event);
+    }
+
+    /// A first-party function starts, whose code has this address. `Some` if a cache may keep what it returns, with
+    /// whether to be told of its next start.
+    pub fn function_starting(&mut self, code: usize, function: Function, lasting: bool) -> Option<bool> {
+        let is_cached = !self.open.is_empty()
+            && (self.memos.is_known(code, &function) || self.builder().is_cached(&self.outside, &function));
+        let again = is_cached.then(|| self.memos.enter(code, &function));
+        if !function.qualified.ends_with("<module>") && self.is_news((&function, lasting)) {
+            self.observe(Event::Code { function, how: How::Ran, lasting });
+        }
+        again
+    }
+
+    pub fn function_returning(&mut self, code: usize) {
+        self.memos.leave(code);
     }
 
     /// Runs that overlap in time, in threads or one inside another, all get it.
@@ -245,11 +270,17 @@ impl Session {
     }
 
     /// `None` for the run that `unstale run` is already recording.
-    pub fn begin(&mut self, name: String, boundary: Boundary) -> Option<RunId> {
+    pub fn begin(&mut self, name: String, mut boundary: Boundary) -> Option<RunId> {
         if self.wrapper.as_ref() == Some(&name) {
             return None;
         }
         self.gather_children();
+        self.memos.boundary(std::mem::take(&mut boundary.hits), !self.open.is_empty());
+        if self.runs == 0 {
+            let written = self.outside.files.iter().filter(|(_, it)| it.wrote.is_some());
+            let stamped = written.filter_map(|(file, _)| Some((file.clone(), Stamp::of(Path::new(file))?)));
+            self.settled = stamped.filter(|(_, stamp)| stamp.size > 0).collect();
+        }
         self.runs += 1;
         let (id, mut seen) = (RunId(self.runs), Seen::default());
         self.open.iter().for_each(|outer| seen.inherit(&outer.seen));
@@ -260,20 +291,26 @@ impl Session {
         Some(id)
     }
 
-    pub fn end(&mut self, id: RunId, status: Status, boundary: Boundary) {
+    pub fn end(&mut self, id: RunId, status: Status, mut boundary: Boundary) {
         self.gather_children();
         let Some(at) = self.open.iter().position(|open| open.id == id) else { return };
         let mut run = self.open.remove(at);
         self.hasher.stop();
+        self.memos.boundary(std::mem::take(&mut boundary.hits), true);
         let builder = self.builder();
         builder.add_worker_state(&self.outside, &mut run.seen, &run.pooled);
         let used = builder.mentions(&self.outside, &mut run.seen.code.iter().map(|(function, _)| function));
         let cached: Vec<_> =
             self.carrier.earlier().filter(|function| builder.is_cached(&self.outside, function)).cloned().collect();
+        run.seen.inherit(&self.memos.carried(&used));
         let carried = self.carrier.end(id, &run.seen, used, boundary, &self.outside);
 
         let mut seen = self.outside.clone();
         seen.values.clear();
+        if self.has_implicit_run() {
+            seen.files
+                .retain(|file, it| it.read.is_some() || run.seen.files.contains_key(file) || !self.is_late(file, it));
+        }
         if self.is_worker {
             seen.inherit(&self.family.parents_past());
         }
@@ -284,6 +321,36 @@ impl Session {
         self.values.stored(&run.name, run.seen.values.keys());
         // Every later cell can reach what the run left in the kernel.
         if self.launch.executed.is_some() { &mut self.outside } else { &mut self.finished }.inherit(&run.seen);
+    }
+
+    fn has_implicit_run(&self) -> bool {
+        // A kernel stores its own as each cell ends.
+        !self.is_worker && self.wrapper.is_none() && self.launch.executed.is_none()
+    }
+
+    /// Whether code outside the runs has been writing a file since they began, as a table of their results is written.
+    /// It is the implicit run's, which rests on them all.
+    fn is_late(&self, file: &File, it: &FileUse) -> bool {
+        let path = Path::new(file);
+        it.wrote.is_some()
+            && !is_named_as_log(path)
+            && self.settled.get(file).is_none_or(|was| Stamp::of(path) != Some(*was))
+    }
+
+    /// Whether the process has done something outside its named runs that a reader could take for a result.
+    fn has_implicit_results(&self) -> bool {
+        let Seen { values, params, reads, .. } = &self.outside;
+        let is_result = |(file, it): (&File, &FileUse)| {
+            let is_kept = || {
+                let path = Path::new(file);
+                path.exists() && !self.project.config.files.exclude.matches(&self.project.paths.portable(path))
+            };
+            let is_drawn = it.wrote.is_some_and(|it| it.figure);
+            it.artifact
+                || self.runs == 0 && it.input.is_some()
+                || (is_drawn || self.runs > 0 || !reads.is_empty()) && self.is_late(file, it) && is_kept()
+        };
+        !values.is_empty() || self.runs == 0 && !params.is_empty() || self.outside.files.iter().any(is_result)
     }
 
     pub(super) fn builder(&self) -> Builder<'_> {
@@ -308,13 +375,7 @@ impl Session {
         }
         self.gather_children();
         self.hasher.stop();
-        let declares =
-            |seen: &Seen| seen.files.values().any(|file| file.artifact || self.runs == 0 && file.input.is_some());
-        let recorded = !self.outside.values.is_empty()
-            || declares(&self.outside)
-            || self.runs == 0 && !self.outside.params.is_empty();
-        // A kernel stores its implicit run as each cell ends.
-        let implicit = recorded && !self.is_worker && self.wrapper.is_none() && self.launch.executed.is_none();
+        let implicit = self.has_implicit_run() && self.has_implicit_results();
         if self.launch.rank.is_some() {
             self.end_rank(implicit, status, self.started.elapsed());
         } else if implicit {

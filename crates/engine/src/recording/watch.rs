@@ -35,7 +35,7 @@ pub enum Caller {
 impl Session {
     /// Whether this has not been reported since the last run boundary.
     pub fn is_news(&mut self, what: impl Hash) -> bool {
-        let key = FxBuildHasher.hash_one((what, self.importing));
+        let key = FxBuildHasher.hash_one((what, self.importing, self.memos.innermost()));
         if self.recent.len() < 2 * MOST_PATHS { self.recent.insert(key) } else { !self.recent.contains(&key) }
     }
 
@@ -278,7 +278,8 @@ impl Session {
 
     /// A file is about to change, so this is the last chance to hash it.
     fn keep_what_was_read(&mut self, path: &Path) {
-        let was_in_bulk = self.recent.contains(&FxBuildHasher.hash_one(((path.as_os_str(), IN_BULK), false)));
+        let was_in_bulk =
+            self.recent.contains(&FxBuildHasher.hash_one(((path.as_os_str(), IN_BULK), false, self.memos.innermost())));
         if let Some(stamp) = was_in_bulk.then(|| Stamp::of(path)).flatten().filter(|stamp| stamp.kind == Kind::File) {
             self.read_stamped(path, stamp, Caller::SourceReader);
         }

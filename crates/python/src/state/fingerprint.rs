@@ -9,9 +9,11 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple, PyType};
 use pyo3::{ffi, intern};
 use rustc_hash::{FxHashMap, FxHashSet};
+use unstale_engine::recording::Hits;
+use unstale_engine::recording::trace::File;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::tracer::{Place, place};
+use crate::tracer::{Place, function, place, place_of_code, watch_returns};
 
 /// Past these, an object counts as opaque.
 const DEEPEST: usize = 200;
@@ -52,6 +54,7 @@ pub struct Walk<'a, 'py> {
     /// Keeps temporary objects alive, so that no address stands for two.
     made: Vec<Bound<'py, PyAny>>,
     left: usize,
+    pub hits: Hits,
 }
 
 fn plain(hash: u64) -> Print {
@@ -75,6 +78,7 @@ impl<'a, 'py> Walk<'a, 'py> {
             visiting: FxHashSet::default(),
             made: Vec::new(),
             left: MOST_OBJECTS,
+            hits: Hits::default(),
         })
     }
 
@@ -124,7 +128,12 @@ impl<'a, 'py> Walk<'a, 'py> {
             Kind::Referents => self.all(&referents(object), depth),
             Kind::Function => {
                 let held: Vec<_> = referents(object).into_iter().filter(is_function_state).collect();
-                if held.is_empty() || !is_first_party_function(object) { identity } else { self.all(&held, depth) }
+                if !held.is_empty() && first_party_code(object).is_some() {
+                    return Ok(self.all(&held, depth));
+                }
+                // Of a library's functions, only the wrapper that `singledispatch` makes is the program's to change.
+                let registry = held.iter().find_map(|it| it.cast_exact::<PyDict>().ok()?.get_item("registry").ok()?);
+                registry.map_or(identity, |registry| self.visit(&registry, depth))
             }
             Kind::Parts => self.parts(object, depth)?,
             Kind::Cache => self.cache(object, depth)?,
@@ -155,11 +164,10 @@ impl<'a, 'py> Walk<'a, 'py> {
 
     /// Filling a cache changes nothing, since the function counts anyway. Changing what is in it does.
     fn cache(&mut self, wrapper: &Bound<'py, PyAny>, depth: usize) -> PyResult<Print> {
-        let function = wrapper.getattr("__wrapped__")?;
-        if !is_first_party_function(&function) {
-            return Ok(plain(0));
-        }
-        crate::tracer::watch_returns(&function.getattr("__code__")?)?;
+        let Some((file, code)) = first_party_code(&wrapper.getattr("__wrapped__")?) else { return Ok(plain(0)) };
+        watch_returns(&code)?;
+        let hits: u64 = wrapper.get_type().call_method1("cache_info", (wrapper,))?.get_item(0)?.extract()?;
+        *self.hits.entry(function(file, &code)?).or_default() += hits;
         let own = wrapper.getattr("__dict__")?;
         let held = referents(wrapper).into_iter().filter(|it| !it.is(&own) && !it.is_callable());
         let mut print = plain(0);
@@ -203,11 +211,9 @@ fn is_function_state(part: &Bound<PyAny>) -> bool {
         || part.cast_exact::<PyDict>().is_ok_and(|dict| !dict.is_empty() && !is_namespace(dict))
 }
 
-fn is_first_party_function(function: &Bound<PyAny>) -> bool {
-    let file = function
-        .getattr(pyo3::intern!(function.py(), "__code__"))
-        .and_then(|code| code.getattr(pyo3::intern!(function.py(), "co_filename")));
-    file.and_then(|file| place(&file)).is_ok_and(|place| matches!(place, Place::FirstParty(_)))
+fn first_party_code<'py>(function: &Bound<'py, PyAny>) -> Option<(File, Bound<'py, PyAny>)> {
+    let code = function.getattr(intern!(function.py(), "__code__")).ok()?;
+    if let Place::FirstParty(file) = place_of_code(&code).ok()? { Some((file, code)) } else { None }
 }
 
 fn is_first_party_class(class: &Bound<PyAny>) -> bool {

@@ -90,7 +90,7 @@ impl Watcher {
         for (library, values) in settings.cast::<PyDict>()? {
             boundary.modules.insert(OsStr::new(&format!("{SETTINGS}{library}")).into(), roots(&mut walk, &values)?);
         }
-        self.returns = 0;
+        (boundary.hits, self.returns) = (walk.hits, 0);
         Ok(boundary)
     }
 

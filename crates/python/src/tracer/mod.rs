@@ -27,7 +27,7 @@ use unstale_engine::recording::trace::{Event, Interpreter, family};
 use unstale_engine::recording::{Launch, Session, ranks};
 use unstale_engine::store::parallel::lock;
 
-pub use frames::{Frame, Place, names_any, place};
+pub use frames::{Frame, Place, function, names_any, place, place_of_code};
 pub use lifetime::tell_user;
 pub use monitor::{check_tool, restart, watch_returns};
 

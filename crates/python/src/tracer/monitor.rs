@@ -233,7 +233,10 @@ fn on_throw(code: &Bound<PyAny>, _offset: &Bound<PyAny>, _error: &Bound<PyAny>) 
 #[pyfunction]
 #[pyo3(signature = (code, _offset, value, /))]
 fn on_return(code: &Bound<PyAny>, _offset: &Bound<PyAny>, value: &Bound<PyAny>) {
-    guarded(code.py(), || crate::state::cached(value));
+    guarded(code.py(), || {
+        session(|session| session.function_returning(code.as_ptr().addr()));
+        crate::state::cached(value)
+    });
 }
 
 #[pyfunction]
@@ -270,12 +273,10 @@ fn started(code: &Bound<PyAny>) -> PyResult<bool> {
     TOOL.get(py).map_or(Ok(()), |tool| tool.watch_calls(code))?;
     let Place::FirstParty(file) = at else { return library_started(&at, code) };
     let (function, lasting) = (frames::function(file, code)?, is_importing(py));
-    session(|session| {
-        if !function.qualified.ends_with("<module>") && session.is_news((&function, lasting)) {
-            session.observe(Event::Code { function, how: How::Ran, lasting });
-        }
-    });
-    Ok(false)
+    let Some(again) = session(|session| session.function_starting(code.as_ptr().addr(), function, lasting)) else {
+        return Ok(false);
+    };
+    watch_returns(code).map(|()| again)
 }
 
 fn library_started(at: &Place, code: &Bound<PyAny>) -> PyResult<bool> {

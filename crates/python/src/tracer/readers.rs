@@ -66,7 +66,7 @@ fn purpose(py: Python, in_cell: bool) -> PyResult<Option<How>> {
     {
         return Ok(None);
     }
-    let is_outside = |name: &str| OUTSIDE.split_whitespace().any(|it| it == name);
+    let is_outside = |name: &str| unstale_engine::syntax::among(OUTSIDE, name);
     // A copy made with `FunctionType` starts like the original.
     let glances =
         names_any(&frame.code(), |name| is_outside(name) || name == "FunctionType" && who.package().is_none())?

@@ -263,7 +263,7 @@ impl<'a> Visitor<'a> for Reader {
 }
 
 fn is_pure(name: &str) -> bool {
-    PURE.split_whitespace().any(|it| it == name)
+    crate::among(PURE, name)
 }
 
 fn plain(name: &impl AsRef<str>) -> &str {

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 pub use code::{Acts, Code, Flags, Import, Lazy, Mention, Root, Sym, Use, is_reading_method, words};
+pub(crate) use locals::{last_name, literal};
 
 use crate::{Hash, SyntaxError, with_tree};
 

@@ -13,10 +13,19 @@ import re
 from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any
 
+
+def _duration(text: str) -> datetime.timedelta:
+    """From `-1 day, 2:03:04.5`."""
+    days, _, clock = text.rpartition(", ")
+    hours, minutes, seconds = map(float, clock.split(":"))
+    return datetime.timedelta(int(days.partition(" ")[0] or 0), seconds, hours=hours, minutes=minutes)
+
+
 # A stored type name only ever picks from this table, or names a dtype.
 _FROM_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], object]]] = {
     "datetime.datetime": (datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat),
     "datetime.date": (datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
+    "datetime.timedelta": (datetime.timedelta, datetime.timedelta.__str__, _duration),
     "decimal.Decimal": (decimal.Decimal, str, decimal.Decimal),
     "fractions.Fraction": (fractions.Fraction, str, fractions.Fraction),
     "complex": (complex, repr, complex),
@@ -31,6 +40,8 @@ def plain(key: str, value: Any, describe: bool) -> tuple[str | None, object]:
         return _from_numpy(value)
     if "torch" in packages and hasattr(value, "tolist"):
         return str(value.dtype), value.tolist()
+    if "pandas" in packages and type(value).__name__ in ("NaTType", "NAType"):
+        return None, None
     if isinstance(value, enum.Enum):
         return None, value.value
     for name, (kind, to_text, _) in _FROM_TEXT.items():

@@ -4,6 +4,8 @@ mod json;
 mod sheet;
 mod table;
 
+pub(crate) use json::with_numbers_quoted;
+
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;

@@ -10,6 +10,7 @@ use unstale_syntax::normalise;
 use unstale_syntax::notebook::{Cell, script};
 
 use crate::Project;
+use crate::import::with_numbers_quoted;
 use crate::sources::Snapshot;
 
 const LARGEST: u64 = 1 << 30;
@@ -56,7 +57,12 @@ impl Saved {
             return Err(format!("it is larger than {} GiB; clear its outputs", LARGEST >> 30));
         }
         let bytes = fs::read(path).map_err(|error| error.to_string())?;
-        serde_json::from_slice(&normalise(&bytes)).map_err(|error| format!("it is no version 4 notebook: {error}"))
+        let bytes = normalise(&bytes);
+        let text = str::from_utf8(&bytes).map_err(|_| "it is not UTF-8; save it as UTF-8")?;
+        // Jupyter writes `NaN` into a cell's JSON output.
+        let has_odd_numbers = text.contains("NaN") || text.contains("Infinity");
+        let text = if has_odd_numbers { &with_numbers_quoted(text) } else { text };
+        serde_json::from_str(text).map_err(|error| format!("it is no version 4 notebook: {error}"))
     }
 
     /// The code cells that executing the notebook runs.

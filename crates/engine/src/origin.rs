@@ -1,11 +1,13 @@
 //! Whose code a file is: the user's, the standard library's, or an installed distribution's.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
+use unstale_syntax::Hash;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Origin {
@@ -97,6 +99,10 @@ pub fn is_site_name(name: &OsStr) -> bool {
     name == "site-packages" || name == "dist-packages"
 }
 
+pub fn is_environment(folder: &Path) -> bool {
+    ["pyvenv.cfg", "conda-meta"].iter().any(|mark| folder.join(mark).exists())
+}
+
 pub fn metadata_folders(site: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(site).into_iter().flatten().flatten().map(|entry| entry.path());
     paths.filter(|path| path.extension().is_some_and(|end| end == "dist-info" || end == "egg-info")).collect()
@@ -119,7 +125,21 @@ pub fn read_metadata(folder: &Path) -> Option<Distribution> {
         .lines()
         .map_while(Result::ok)
         .find_map(|line| Some(line.strip_prefix("Version:")?.trim().to_owned()))?;
+    let version = source_hash(folder).map_or_else(|| version.clone(), |hash| format!("{version} ({hash})"));
     Some(Distribution { name: folder_name(folder), version })
+}
+
+/// What was built from a folder or a repository changes without its version doing so. The installer's list has a hash
+/// of each file; those that differ from build to build are left out.
+fn source_hash(folder: &Path) -> Option<Hash> {
+    let origin: serde_json::Value = serde_json::from_slice(&fs::read(folder.join("direct_url.json")).ok()?).ok()?;
+    origin.get("vcs_info").or(origin.get("dir_info")).filter(|info| info["editable"] != true)?;
+    let list = fs::read_to_string(folder.join("RECORD")).ok()?;
+    let varies = |line: &str| {
+        line.starts_with("..") || [".dist-info/", ".pyc,", ".so,", ".pyd,"].iter().any(|it| line.contains(it))
+    };
+    let files: BTreeSet<&str> = list.lines().filter(|line| !varies(line)).collect();
+    Some(Hash::chain(files.into_iter().map(|line| Hash::of(line.as_bytes()))))
 }
 
 fn installed_names(folder: &Path) -> Vec<String> {

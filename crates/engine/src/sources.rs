@@ -154,11 +154,9 @@ impl Folders for Sources<'_> {
 pub fn python_files(project: &Project) -> Vec<String> {
     let mut walk = ignore::WalkBuilder::new(project.root());
     walk.require_git(false).parents(false).filter_entry(|entry| {
-        let marks_environment = |name| entry.path().join(name).exists();
         !entry.file_type().is_some_and(|kind| kind.is_dir())
             || entry.depth() == 0
-            || !(["pyvenv.cfg", "conda-meta"].into_iter().any(marks_environment)
-                || crate::origin::is_site_name(entry.file_name()))
+            || !(crate::origin::is_environment(entry.path()) || crate::origin::is_site_name(entry.file_name()))
     });
     let files = walk.build().flatten().filter(|entry| entry.path().extension().is_some_and(|end| end == "py"));
     let mut files: Vec<String> = files.map(|entry| project.paths.portable(entry.path())).collect();

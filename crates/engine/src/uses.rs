@@ -7,6 +7,7 @@ use unstale_footprint::SCHEME;
 use unstale_store::Stored;
 use unstale_store::record::Record;
 use unstale_syntax::Hash;
+use unstale_syntax::summary::words;
 
 use crate::accept::is_part;
 use crate::explain::{self, Text, Texts};
@@ -39,8 +40,9 @@ pub struct User {
 pub fn uses(project: &Project, judge: &Judge, typed: &str) -> Result<Uses, Error> {
     let (path, unit) = explain::split(typed);
     let path = lookup::path(project, path);
-    let subject = unit.map_or_else(|| path.clone(), |unit| format!("{path}::{unit}"));
     let text = unit.and_then(|_| Texts::new(project).source(&path)).unwrap_or_default();
+    let unit = unit.map(|unit| holder(&text, unit));
+    let subject = unit.map_or_else(|| path.clone(), |unit| format!("{path}::{unit}"));
     let question =
         Question { project, judge, subject: &subject, is_function: unit.is_some_and(|it| text.is_function(it)) };
     let verdicts = judge.verdicts(&[])?;
@@ -65,6 +67,16 @@ pub fn uses(project: &Project, judge: &Judge, typed: &str) -> Result<Uses, Error
     };
     let runs: Vec<User> = reached.into_iter().map(&mut user).collect();
     Ok(Uses { subject, seconds: runs.iter().fold(0.0, |sum, user| sum + user.seconds), runs })
+}
+
+/// A nested function, or a class's attribute, is part of the unit that holds it.
+fn holder<'u>(text: &Text, name: &'u str) -> &'u str {
+    let mut outer = name.rmatch_indices('.').map(|(at, _)| &name[..at]);
+    let has_last = |unit: &&str| {
+        let last = name.rsplit('.').next().unwrap_or(name);
+        text.own_lines(unit).iter().any(|(_, line)| words(line).any(|word| word == last))
+    };
+    outer.find(|unit| text.unit(unit).is_some()).filter(|_| text.unit(name).is_none()).filter(has_last).unwrap_or(name)
 }
 
 /// What is asked about.

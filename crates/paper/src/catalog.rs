@@ -1,6 +1,7 @@
 //! From a cited key and format to what is printed.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 use unstale_engine::store::record::{Recorded, ValueKind};
@@ -226,9 +227,13 @@ pub fn each_part(owned: Owned, visit: &mut dyn FnMut(&str, &Value)) {
     if owned.recorded.kind != ValueKind::Table {
         return walk(owned.key, &owned.recorded.value, visit);
     }
-    for ((_, first), cells) in rows(&owned.recorded.value).into_iter().filter_map(<[_]>::split_first) {
-        for (column, value) in cells {
-            walk(&format!("{}.{}.{}", owned.key, label(first), label(column)), value, visit);
+    let rows = rows(&owned.recorded.value);
+    let name = |row: &[(Value, Value)], width| Vec::from_iter(row.iter().take(width).map(|it| label(&it.1))).join(".");
+    let tells_apart = |&width: &usize| BTreeSet::from_iter(rows.iter().map(|row| name(row, width))).len() == rows.len();
+    let Some(width) = (1..rows.first().map_or(0, |row| row.len())).find(tells_apart) else { return };
+    for row in &rows {
+        for (column, value) in row.iter().skip(width) {
+            walk(&format!("{}.{}.{}", owned.key, name(row, width), label(column)), value, visit);
         }
     }
 }

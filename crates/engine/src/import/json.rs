@@ -31,7 +31,7 @@ pub fn fields(text: &str) -> Result<Fields, String> {
 }
 
 /// serde_json reads neither `NaN` nor a long integer, so each number is handed to it as a marked string.
-fn with_numbers_quoted(mut text: &str) -> String {
+pub fn with_numbers_quoted(mut text: &str) -> String {
     let mut quoted = String::with_capacity(text.len() * 2);
     let in_word = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '+' | '.');
     while let Some(first) = text.chars().next() {

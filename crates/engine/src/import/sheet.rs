@@ -37,12 +37,23 @@ pub fn fields(text: &str) -> Result<Fields, String> {
     let columns = columns(header, body)?;
     let is_decimal = |cell: &String| cell.contains(',') && number(&cell.replace('.', "").replace(',', ".")).is_some();
     let decimal_comma = delimiter != b',' && body.iter().flat_map(|row| &row.cells).any(is_decimal);
+    if let Some(row) = body.first().filter(|_| header.cells.len() == 1 && body.iter().all(|row| is_spaced(header, row)))
+    {
+        return Err(format!("line {} seems to have spaces between its columns; save it with commas or tabs", row.line));
+    }
+    // Among tickers or countries, `NA` and `INF` are names too.
+    let is_name = |text: &String| matches!(cell(text, delimiter, decimal_comma), Ok(Value::Str(_)));
+    let first = columns.first().map(|(at, _)| *at).filter(|_| columns.len() > 1);
+    let labels = first.filter(|&at| {
+        body.iter().filter(|row| row.cells != header.cells).any(|row| row.cells.get(at).is_some_and(is_name))
+    });
     let body = body.iter().filter(|row| row.cells != header.cells).map(|row| {
         if row.cells.len() <= columns.last().map_or(0, |(at, _)| *at) {
             return Err(format!("line {} has fewer cells than the header; complete or delete it", row.line));
         }
-        let cell = |at: usize| {
-            cell(&row.cells[at], delimiter, decimal_comma).map_err(|cause| format!("line {}: {cause}", row.line))
+        let cell = |at: usize| match &row.cells[at] {
+            name if Some(at) == labels && !name.is_empty() => Ok(Value::Str(name.clone())),
+            text => cell(text, delimiter, decimal_comma).map_err(|cause| format!("line {}: {cause}", row.line)),
         };
         columns.iter().map(|&(at, name)| Ok((name.to_owned(), cell(at)?))).collect()
     });
@@ -79,6 +90,12 @@ fn header_row(rows: &[Row]) -> Option<usize> {
     let width = rows.last()?.cells.len();
     let wider = rows.iter().position(|row| row.cells.len() >= width && is_header(row));
     Some(wider.filter(|&at| rows[at].cells.iter().all(|cell| number(cell).is_none())).unwrap_or(first))
+}
+
+/// Whether a row of one cell holds as many words as the header, and a number among them.
+fn is_spaced(header: &Row, row: &Row) -> bool {
+    let [names, words] = [header, row].map(|it| Vec::from_iter(it.cells[0].split_whitespace()));
+    names.len() > 1 && names.len() == words.len() && words.iter().any(|word| number(word).is_some())
 }
 
 /// A row such as `,(ms),[%]` under the header.
@@ -127,6 +144,12 @@ fn cell(text: &str, delimiter: u8, decimal_comma: bool) -> Result<Value, String>
     }
     if let Some(digits) = ungrouped(&signed, &['.']).filter(|_| decimal_comma) {
         return Err(format!("{text:?} may be {digits}, as the file has decimal commas; save numbers without grouping"));
+    }
+    if unstale_syntax::among("#DIV/0! #NAME? #NULL! #NUM! #REF! #VALUE!", text) {
+        return Err(format!("{text} is a spreadsheet's error, not a value; mend the formula, or empty the cell"));
+    }
+    if !text.is_ascii() && text.chars().all(|c| matches!(c, '０'..='９' | '．' | '.' | '-' | '－')) {
+        return Err(format!("{text:?} is written in full-width digits; save it with plain ones"));
     }
     Ok(match text {
         "" | "NA" | "N/A" | "#N/A" | "n/a" | "null" | "NULL" => Value::None,

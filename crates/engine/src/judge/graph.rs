@@ -6,11 +6,13 @@ use unstale_store::folder::Pattern;
 use unstale_store::record::{Input, Output, Record, Tracking};
 use unstale_syntax::Hash;
 
+use super::links::Links;
 use crate::verdict::{Cause, Reason, State, Verdict};
 use crate::{files, paths};
 
-#[derive(Default)]
 pub struct Graph<'r> {
+    links: &'r Links<'r>,
+    /// By real path.
     writers: FxHashMap<&'r str, Vec<(usize, &'r Output)>>,
     recorders: FxHashMap<&'r str, Vec<usize>>,
     /// For each run, the runs that it read from, each with the first file or key that ties them.
@@ -20,19 +22,21 @@ pub struct Graph<'r> {
 }
 
 impl<'r> Graph<'r> {
-    pub fn new(records: &'r [Stored]) -> Self {
-        let mut graph = Self::default();
+    pub fn new(records: &'r [Stored], links: &'r Links) -> Self {
+        let (writers, recorders, upstream, used) = Default::default();
+        let mut graph = Self { links, writers, recorders, upstream, used };
         let records_of = || records.iter().map(|stored| &stored.record).enumerate();
         let read_keys: FxHashSet<&str> =
             records_of().flat_map(|(_, record)| record.reads.keys()).map(String::as_str).collect();
         let read_paths: FxHashSet<&str> =
-            records_of().flat_map(|(_, record)| &record.inputs).map(|input| input.path.as_str()).collect();
+            records_of().flat_map(|(_, record)| &record.inputs).map(|input| links.real(&input.path)).collect();
         // The outputs below each folder that is an input.
         let mut below: FxHashMap<&str, Vec<(usize, &Output, &str)>> = FxHashMap::default();
         for (run, record) in records_of() {
             for output in &record.outputs {
-                graph.writers.entry(&output.path).or_default().push((run, output));
-                for (folder, rest) in paths::ancestors(&output.path).filter(|(folder, _)| read_paths.contains(folder)) {
+                let real = links.real(&output.path);
+                graph.writers.entry(real).or_default().push((run, output));
+                for (folder, rest) in paths::ancestors(real).filter(|(folder, _)| read_paths.contains(folder)) {
                     below.entry(folder).or_default().push((run, output, rest));
                 }
             }
@@ -40,26 +44,39 @@ impl<'r> Graph<'r> {
                 graph.recorders.entry(key).or_default().push(run);
             }
         }
+        let written = records_of().flat_map(|(run, record)| record.outputs.iter().map(move |it| (run, &*it.path)));
+        let mut generated: Vec<(usize, &str)> = written.filter(|(_, path)| path.ends_with(".py")).collect();
+        if !generated.is_empty() {
+            let loaded: FxHashSet<&str> =
+                records_of().flat_map(|(_, it)| it.code.files.keys()).map(String::as_str).collect();
+            generated.retain(|(_, path)| loaded.contains(path));
+        }
         for (run, record) in records_of() {
-            let mut links = Vec::new();
+            let mut ties = Vec::new();
             for input in record.inputs.iter().filter(|input| matches!(input.by, Tracking::Content | Tracking::Stat)) {
-                for (writer, output) in graph.writers_of(run, input, below.get(input.path.as_str())) {
+                for (writer, output) in graph.writers_of(run, input, below.get(links.real(&input.path))) {
                     graph.used.insert((writer, &output.path), run);
-                    links.push((writer, input.path.as_str()));
+                    ties.push((writer, input.path.as_str()));
                 }
             }
-            links.extend(
+            ties.extend(
                 record
                     .reads
                     .iter()
                     .filter_map(|(key, read)| Some((graph.recorder(records, key, &read.run)?, key.as_str()))),
             );
-            links.retain(|(from, _)| *from != run);
-            links.sort_by_key(|(from, _)| *from);
-            links.dedup_by_key(|(from, _)| *from);
-            graph.upstream.push(links);
+            let imported = generated.iter().filter(|(_, path)| record.code.files.contains_key(*path));
+            ties.extend(imported.copied());
+            ties.retain(|(from, _)| *from != run);
+            ties.sort_by_key(|(from, _)| *from);
+            ties.dedup_by_key(|(from, _)| *from);
+            graph.upstream.push(ties);
         }
         graph
+    }
+
+    fn writers(&self, path: &str) -> &[(usize, &'r Output)] {
+        self.writers.get(self.links.real(path)).map_or(&[], Vec::as_slice)
     }
 
     fn writers_of(
@@ -68,18 +85,17 @@ impl<'r> Graph<'r> {
         input: &Input,
         below: Option<&Vec<(usize, &'r Output, &str)>>,
     ) -> Vec<(usize, &'r Output)> {
-        let writers = |path: &str| self.writers.get(path).into_iter().flatten().copied();
-        let mut found: Vec<_> = writers(&input.path).collect();
+        let mut found = self.writers(&input.path).to_vec();
         // Where several runs wrote one file, the one whose content was read.
         if found.iter().any(|(writer, output)| *writer != run && output.hash == input.hash) {
             found.retain(|(_, output)| output.hash.is_none() || output.hash == input.hash);
         }
-        for (folder, rest) in paths::ancestors(&input.path) {
+        for (folder, rest) in paths::ancestors(self.links.real(&input.path)) {
             let holds = |output: &Output| {
                 input.pattern.is_some()
                     || output.pattern.as_deref().is_none_or(|it| Pattern::new(it).matches(&paths::unescape(rest)))
             };
-            found.extend(writers(folder).filter(|(_, output)| holds(output)));
+            found.extend(self.writers(folder).iter().filter(|(_, output)| holds(output)));
         }
         if let Some(below) = below {
             let pattern = files::pattern(input.by, input.pattern.as_deref());
@@ -94,10 +110,8 @@ impl<'r> Graph<'r> {
 
     /// A run that recorded other content for this input than was read, if none recorded the same.
     pub fn rewriter(&self, run: usize, input: &Input) -> Option<(usize, Hash)> {
-        let writers = self
-            .writers
-            .get(input.path.as_str())
-            .filter(|_| input.by == Tracking::Content && input.pattern.is_none())?;
+        let writers =
+            Some(self.writers(&input.path)).filter(|_| input.by == Tracking::Content && input.pattern.is_none())?;
         let others = || writers.iter().filter(|(_, output)| output.pattern.is_none());
         let agrees =
             others().any(|(writer, output)| *writer == run || output.hash.is_none() || output.hash == input.hash);
@@ -105,7 +119,7 @@ impl<'r> Graph<'r> {
     }
 
     pub fn is_written(&self, path: &str) -> bool {
-        self.writers.contains_key(path)
+        !self.writers(path).is_empty()
     }
 
     /// The run that records `key`: the one that it was read from if it still does.
@@ -117,7 +131,7 @@ impl<'r> Graph<'r> {
 
     /// The outputs that must stay as written: artifacts, home-made caches, and those that another run read.
     pub fn guarded(&self, run: usize, record: &'r Record) -> impl Iterator<Item = &'r Output> {
-        let is_cache = |output: &Output| output.cache || output.sought && self.writers[output.path.as_str()].len() == 1;
+        let is_cache = |output: &Output| output.cache || output.sought && self.writers(&output.path).len() == 1;
         record.outputs.iter().filter(move |output| {
             output.declared || is_cache(output) || self.used.contains_key(&(run, output.path.as_str()))
         })
@@ -129,14 +143,14 @@ impl<'r> Graph<'r> {
 
     /// The runs upstream, and those that would be if the hashes in the records were others.
     pub fn possible_sources(&self, run: usize, record: &Record) -> Vec<usize> {
-        let writers = record.inputs.iter().filter_map(|input| self.writers.get(input.path.as_str())).flatten();
+        let writers = record.inputs.iter().flat_map(|input| self.writers(&input.path));
         self.upstream_of(run).chain(writers.map(|(writer, _)| *writer)).collect()
     }
 
     /// Enough other runs for `guarded` to answer as it does among all of them.
     pub fn witnesses(&self, run: usize, record: &Record) -> Vec<usize> {
         let of = |output: &Output| {
-            let mut writers = self.writers[output.path.as_str()].iter().map(|(writer, _)| *writer);
+            let mut writers = self.writers(&output.path).iter().map(|(writer, _)| *writer);
             [
                 self.used.get(&(run, output.path.as_str())).copied(),
                 writers.find(|&it| it != run).filter(|_| output.sought),

@@ -4,6 +4,7 @@ mod code;
 mod data;
 mod environment;
 mod graph;
+mod links;
 mod nearby;
 mod notebook;
 
@@ -21,6 +22,7 @@ use crate::{Error, Project, suggest};
 
 pub use environment::Environment;
 use graph::Graph;
+use links::Links;
 pub use nearby::Nearby;
 
 pub struct Judge<'p> {
@@ -91,7 +93,8 @@ impl<'p> Judge<'p> {
         wanted.sort_unstable();
         wanted.dedup();
 
-        let graph = Graph::new(&self.records);
+        let links = Links::of(&self.project.paths, &self.records);
+        let graph = Graph::new(&self.records, &links);
         let needed = graph.with_upstream(&wanted);
         let records: Vec<_> = needed.iter().map(|&at| &self.records[at].record).collect();
         let sources = self.sources();

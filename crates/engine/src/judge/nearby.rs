@@ -10,6 +10,7 @@ use unstale_store::record::Record;
 use unstale_store::{Stored, parallel};
 
 use super::graph::Graph;
+use super::links::Links;
 use super::{Environment, Judge};
 use crate::verdict::Verdict;
 use crate::{Error, Project, graph};
@@ -67,7 +68,8 @@ impl Nearby {
 
     fn survey<'p>(&mut self, project: &'p Project) -> Judge<'p> {
         let (started, judge) = (Instant::now(), Judge::new(project));
-        let graph = Graph::new(&judge.records);
+        let links = Links::of(&project.paths, &judge.records);
+        let graph = Graph::new(&judge.records, &links);
         let ties = |(at, Stored { record, .. }): (usize, &Stored)| Ties {
             run: record.run.clone(),
             shape: shape(record),
@@ -84,5 +86,11 @@ fn shape(record: &Record) -> u64 {
     let inputs: Vec<_> = record.inputs.iter().map(|it| (&it.path, &it.pattern, it.by)).collect();
     let outputs: Vec<_> = record.outputs.iter().map(|it| (&it.path, &it.pattern, it.sought, it.declared)).collect();
     let reads: Vec<_> = record.reads.iter().map(|(key, read)| (key, &read.run)).collect();
-    FxBuildHasher.hash_one((inputs, outputs, reads, Vec::from_iter(record.values.keys())))
+    FxBuildHasher.hash_one((
+        inputs,
+        outputs,
+        reads,
+        Vec::from_iter(record.values.keys()),
+        Vec::from_iter(record.code.files.keys()),
+    ))
 }

@@ -69,12 +69,15 @@ pub struct Builder<'a> {
     pub launch: &'a Launch,
 }
 
+/// The variables that are text.
+pub fn environment() -> BTreeMap<String, String> {
+    env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?))).collect()
+}
+
 impl Launch {
     pub fn here(argv: Vec<String>, script: Option<PathBuf>) -> Self {
-        let variables =
-            env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
         Self {
-            variables: variables.collect(),
+            variables: environment(),
             argv,
             folder: env::current_dir().unwrap_or_default(),
             script,

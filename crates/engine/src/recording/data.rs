@@ -7,15 +7,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use unstale_store::folder::{self, Found, Pattern};
 use unstale_store::handle::Handle;
-use unstale_store::parallel;
-use unstale_store::record::{Doubt, Input, Output, Record, Tracking};
+use unstale_store::record::{Command, Doubt, Input, Output, Record, Tracking};
 use unstale_store::stamp::{Kind, Stamp};
+use unstale_store::{Shared, Stored, parallel};
 use unstale_syntax::Hash;
 use unstale_trace::{FileUse, Listing, Reading, Seen, WriteMode};
 
 use super::collapse::{Group, collapse};
 use super::hasher::{self, Known};
 use crate::files::{self, Own, PRESENT};
+use crate::lookup::is_within;
 use crate::{Project, paths};
 
 /// A group that is a small part of its folder is listed file by file, up to this many.
@@ -130,7 +131,9 @@ impl<'a> Data<'a> {
                 && !it.is_some_and(Touched::is_written)
                 && (all_count || it.is_some_and(|it| it.used.read.is_some()))
         };
-        !folder::walk(&on_disk, &Pattern::new(pattern), false).unwrap_or_default().into_iter().any(is_input)
+        // A file that someone adds later would be read too.
+        (!all_count || group.paths.len() > MOST_LISTED)
+            && !folder::walk(&on_disk, &Pattern::new(pattern), false).unwrap_or_default().into_iter().any(is_input)
     }
 
     /// Adds the inputs, once the outputs are in the record.
@@ -140,7 +143,14 @@ impl<'a> Data<'a> {
             it.used.made_folder && it.now.is_some_and(|now| now.kind == Kind::Folder) && !own.touches(path)
         };
         let made = self.files.iter().filter(|(path, it)| is_bare(path, it)).map(|(_, it)| it.path).take(MOST_LISTED);
-        let mut found = Inputs { data: self, own: &own, made: made.collect(), inputs: Vec::new(), doubts: Vec::new() };
+        let mut found = Inputs {
+            data: self,
+            own: &own,
+            command: record.command.clone(),
+            made: made.collect(),
+            inputs: Vec::new(),
+            doubts: Vec::new(),
+        };
         found.folders();
         found.reads();
         found.listings();
@@ -179,6 +189,7 @@ impl<'a> Data<'a> {
 struct Inputs<'a> {
     data: &'a Data<'a>,
     own: &'a Own<'a>,
+    command: Option<Shared<Command>>,
     /// The folders that the run made and put no output in.
     made: Vec<&'a Path>,
     inputs: Vec<Input>,
@@ -223,13 +234,34 @@ impl Inputs<'_> {
                 if !self.folder(path, None, by, true, since) {
                     self.doubt(path, "changed while the run was using it");
                 }
-            } else if let Some((_, since)) = it.used.named.filter(|_| !it.is_written() && !self.own.touches(path)) {
-                let by = self.affordable(&folder::walk(it.path, &Pattern::EVERYTHING, true).unwrap_or_default());
-                // Then the child wrote in it, and it is no input.
-                if !self.folder(path, None, by, false, since) {
-                    self.inputs.pop();
+            } else if let Some((Some(_), since)) = it.used.named.filter(|_| !self.own.touches(path)) {
+                let found = folder::walk(it.path, &Pattern::EVERYTHING, true).unwrap_or_default();
+                let (by, count) = (self.affordable(&found), found.len());
+                let older =
+                    Vec::from_iter(found.into_iter().filter(|it| it.stamp.is_none_or(|it| it.changed <= since)));
+                if older.len() == count && !it.is_written() {
+                    let input = Input { path: path.clone(), pattern: None, by, hash: None, declared: false };
+                    self.walked(input, Ok(older), since);
+                } else {
+                    self.left_alone(path, by, older);
                 }
             }
+        }
+    }
+
+    /// A program wrote in a folder that it was given, and may have read the rest, unless that is other runs' work.
+    fn left_alone(&mut self, folder: &str, by: Tracking, mut older: Vec<Found>) {
+        let project = self.data.project;
+        older.retain(|it| !it.is_folder);
+        let is_shared = |stored: &Stored| {
+            stored.record.command != self.command && stored.record.outputs.iter().any(|it| is_within(&it.path, folder))
+        };
+        if older.is_empty() || older.len() > MOST_LISTED || project.store.load_all().0.iter().any(is_shared) {
+            return;
+        }
+        for path in older.iter().map(|it| paths::join(folder, &paths::escape(&it.below))) {
+            let hash = files::hash(project, (&path, None, by), &Own::default(), |_, _| None).unwrap_or_default();
+            self.inputs.push(Input { path, pattern: None, by, hash, declared: false });
         }
     }
 
@@ -362,7 +394,8 @@ impl Inputs<'_> {
             let path = project.paths.portable(Path::new(&listing.folder));
             let hash = self.names_then(&path, listing);
             let is_own = self.is_own(&path) && (hash.is_none() || !Path::new(&listing.folder).exists());
-            let is_scratch = !paths::is_inside(&path) && !Path::new(&listing.folder).exists();
+            let is_scratch =
+                !paths::is_inside(&path) && listing.found.is_some() && !Path::new(&listing.folder).exists();
             if !is_own && !is_scratch && !project.config.files.exclude.matches(&path) {
                 listed.insert(
                     files::subject(&path, Some(listing.pattern.as_deref().unwrap_or("*"))),

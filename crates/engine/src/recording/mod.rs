@@ -19,6 +19,7 @@ mod recall;
 pub mod remote;
 mod save;
 mod session;
+mod shell;
 mod system;
 mod watch;
 mod wrap;

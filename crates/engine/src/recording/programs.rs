@@ -6,11 +6,13 @@ use std::{env, fs};
 
 use unstale_store::folder::{self, Pattern};
 use unstale_store::stamp::{self, Kind, Stamp};
+use unstale_syntax::among;
 use unstale_trace::{Event, Expected, Listing, Spawn, WriteMode, Writing};
 
+use super::build::environment;
 use super::system::System;
 use super::watch::split_glob;
-use super::{hasher, mentioned};
+use super::{hasher, mentioned, shell};
 
 const DEEPEST_SCRIPT: usize = 4;
 /// The endings of files that another interpreter runs, and that may name more files.
@@ -18,6 +20,11 @@ const SCRIPTS: &str = "sh bash zsh r rmd jl pl awk sed rb js mjs ts lua m sql mk
 /// Programs that read a file that their command line does not name.
 const IMPLIED: [(&str, &str); 3] =
     [("make", "GNUmakefile makefile Makefile"), ("just", "justfile Justfile"), ("snakemake", "Snakefile")];
+/// Programs that write a file whose name is their argument's, with or without this ending.
+const PACKERS: [(&str, &str); 4] =
+    [("gzip gunzip pigz bgzip", ".gz"), ("bzip2 bunzip2", ".bz2"), ("xz unxz", ".xz"), ("zstd unzstd", ".zst")];
+/// Programs whose arguments are not files that they read.
+const CHATTER: &str = "echo printf which command type";
 
 /// Without `inherits_session` the child gets an environment in which it cannot find its parent.
 pub fn examine(argv: &[String], folder: &Path, system: &System, inherits_session: bool) -> Vec<Event> {
@@ -25,6 +32,7 @@ pub fn examine(argv: &[String], folder: &Path, system: &System, inherits_session
         folder: folder.to_owned(),
         system,
         inherits_session,
+        variables: environment(),
         searched: BTreeSet::new(),
         events: Vec::new(),
         now: stamp::now(),
@@ -61,6 +69,7 @@ struct Examiner<'a> {
     folder: PathBuf,
     system: &'a System,
     inherits_session: bool,
+    variables: shell::Variables,
     /// The programs and scripts whose text has been searched.
     searched: BTreeSet<PathBuf>,
     events: Vec<Event>,
@@ -86,10 +95,10 @@ fn is_shell(word: &str) -> bool {
 impl Examiner<'_> {
     fn command(&mut self, argv: &[String], depth: usize) {
         let Some((first, arguments)) = argv.split_first() else { return };
-        let own_program = self.find(first).filter(|it| self.system.is_in_project(it) && !self.system.owns(it));
+        let own_program = self.find(first).filter(|it| self.system.is_in_project(it) && !self.is_installed(it));
         let is_own_python =
             own_program.as_ref().is_some_and(|program| interpreter(program).iter().any(|it| is_python(it)));
-        let is_chatter = ["echo", "printf", "which", "command", "type"].contains(&&**first);
+        let is_chatter = among(CHATTER, first);
         let python = argv.iter().position(|word| is_python(word)).filter(|_| !is_chatter);
         match python {
             Some(at) if argv.get(at + 1).is_none_or(|word| ["-V", "--version"].contains(&&**word)) => {}
@@ -113,8 +122,26 @@ impl Examiner<'_> {
         // A Python child tells for itself what it reads.
         let told = python.map_or(if is_own_python { 0 } else { usize::MAX }, |at| at.saturating_sub(1));
         for word in arguments.iter().take(told) {
-            self.name(word.split_once('=').map_or(word, |(_, value)| value), depth);
+            // `year=2020/a.csv`, `--in=a.csv` and `-fa.csv`.
+            let attached = word.strip_prefix('-').filter(|rest| !rest.starts_with('-')).and_then(|rest| rest.get(1..));
+            let exists = |word: &&str| !word.is_empty() && self.folder.join(word).exists();
+            let whole = Some(&**word).filter(exists).or(attached.filter(|it| it.contains('.')).filter(exists));
+            let name = whole.unwrap_or_else(|| word.split_once('=').map_or(word, |(_, value)| value));
+            if !is_chatter || !name.contains('*') {
+                self.name(name, depth);
+            }
+            for (_, ending) in PACKERS.iter().filter(|it| among(it.0, file_name(first)) && !word.starts_with('-')) {
+                self.named(
+                    self.folder.join(word.strip_suffix(ending).map_or_else(|| format!("{word}{ending}"), Into::into)),
+                );
+            }
         }
+    }
+
+    /// An environment inside the project has an interpreter and scripts, which differ from clone to clone.
+    fn is_installed(&self, program: &Path) -> bool {
+        let prefix = program.ancestors().nth(2).filter(|prefix| self.system.is_below_root(prefix));
+        self.system.owns(program) || prefix.is_some_and(crate::origin::is_environment)
     }
 
     /// `exact` if these are the very arguments that the child gets.
@@ -160,18 +187,25 @@ impl Examiner<'_> {
         ));
     }
 
-    /// Not a shell's parse: only enough to find the words that are paths or programs.
     fn script(&mut self, text: &str, depth: usize) {
         let (text, start) = (text.replace("\\\n", " "), self.folder.clone());
-        let lines = text.lines().filter(|line| depth < DEEPEST_SCRIPT && !line.trim_start().starts_with('#'));
-        for command in lines.flat_map(|line| line.split([';', '|', '&', '(', ')', '`'])) {
-            let words =
-                shlex::split(command).unwrap_or_else(|| command.split_whitespace().map(str::to_owned).collect());
+        for command in shell::commands(&text).into_iter().filter(|_| depth < DEEPEST_SCRIPT) {
+            let words = shell::words(command, &self.variables);
+            // What double quotes held.
+            let substituted = words.iter().filter_map(|word| word.split_once("$(").or(word.split_once('`')));
+            substituted.for_each(|(_, inner)| self.script(inner, depth + 1));
+            let assigned = words.iter().skip_while(|word| *word == "export").map_while(|word| shell::assignment(word));
+            for (name, value) in assigned {
+                self.variables.insert(name.into(), value.into());
+                if self.folder.join(value).is_file() {
+                    self.name(value, depth);
+                }
+            }
             let redirected = words.iter().skip_while(|word| !word.starts_with(['<', '>']));
             redirected.flat_map(|word| word.split(['<', '>'])).for_each(|word| self.name(word, depth));
             let words = words.iter().flat_map(|word| word.split(['<', '>'])).filter(|word| !word.is_empty());
             let is_prelude =
-                |word: &&str| word.contains('=') || ["do", "then", "else", "if", "exec", "time"].contains(word);
+                |word: &&str| shell::assignment(word).is_some() || among("do then else if exec time", word);
             match &words.skip_while(is_prelude).map(str::to_owned).collect::<Vec<_>>()[..] {
                 [cd, to] if cd == "cd" && self.folder.join(to).is_dir() => {
                     self.folder = crate::paths::tidy(&self.folder.join(to))
@@ -201,9 +235,11 @@ impl Examiner<'_> {
             return;
         }
         let path: PathBuf = self.folder.join(word).components().collect();
-        match split_glob(&path)
-            .filter(|(folder, _)| self.system.is_in_project(folder) && word.contains(['/', '.']) && !word.contains(' '))
-        {
+        let is_pattern = |(folder, _): &(PathBuf, String)| match word.contains(['/', '.']) {
+            true => !word.contains(' ') && (self.system.is_in_project(folder) || self.system.may_hold_data(folder)),
+            false => word == "*" && self.system.may_hold_data(folder),
+        };
+        match split_glob(&path).filter(is_pattern) {
             Some((folder, glob)) if !path.exists() => {
                 let Ok(found) = folder::walk(&folder, &Pattern::new(&glob), false) else { return };
                 found.iter().for_each(|found| self.named(folder.join(&found.below)));
@@ -245,10 +281,9 @@ impl Examiner<'_> {
 
     fn named(&mut self, path: PathBuf) {
         let stamp = Stamp::of(&path);
-        let is_data_folder =
-            || self.system.is_in_project(&path) && path.file_name().is_some() && !self.folder.starts_with(&path);
         if !self.system.owns(&path)
-            && stamp.is_none_or(|it| it.kind == Kind::File || it.kind == Kind::Folder && is_data_folder())
+            && stamp
+                .is_none_or(|it| it.kind == Kind::File || it.kind == Kind::Folder && self.system.may_hold_data(&path))
         {
             self.events.push(Event::Named(path.as_os_str().into(), stamp, self.now));
         }

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use unstale_store::folder::is_litter;
 use unstale_trace::Interpreter;
 
-use crate::Project;
 use crate::origin::is_site_name;
+use crate::{Project, paths};
 
 const SYSTEM: &str = "/proc /sys /dev /etc /bin /sbin /lib /lib32 /lib64 /run /nix/store /snap /usr/bin /usr/sbin \
     /usr/lib /usr/lib64 /usr/libexec /usr/include /usr/share /usr/local/bin /usr/local/lib /usr/local/etc \
@@ -34,6 +34,8 @@ pub struct System {
     /// Those inside the project, such as its own environment, and then the others.
     inside: Vec<PathBuf>,
     outside: Vec<PathBuf>,
+    /// Folders that hold far more than any one input.
+    shared: Vec<PathBuf>,
 }
 
 impl System {
@@ -53,11 +55,30 @@ impl System {
         });
         let all = SYSTEM.split_whitespace().map(PathBuf::from).chain(home).chain(named).chain(python);
         let (inside, outside) = all.filter(|folder| *folder != root).partition(|folder| folder.starts_with(&root));
-        Self { root, inside, outside }
+        let shared = [root.clone(), env::temp_dir()].into_iter().chain(project.paths.home().map(Into::into)).collect();
+        Self { root, inside, outside, shared }
     }
 
     pub fn is_in_project(&self, path: &Path) -> bool {
         below(path, &self.root).is_some()
+    }
+
+    pub fn is_below_root(&self, path: &Path) -> bool {
+        self.is_in_project(path) && path != self.root
+    }
+
+    /// Whether all of a folder can be taken for an input: it is not the project, or a place for everybody's files.
+    pub fn may_hold_data(&self, folder: &Path) -> bool {
+        let folder = paths::tidy(folder);
+        let is_shared = folder.components().count() <= 2 || self.shared.iter().any(|it| it.starts_with(&folder));
+        !self.owns(&folder) && (self.is_below_root(&folder) || !is_shared)
+    }
+
+    /// Whether a path lies in the project or in a folder beside it, and is not some program's hidden settings.
+    pub fn is_near(&self, path: &Path) -> bool {
+        let beside = self.root.parent().filter(|above| above.parent().is_some() && *above != env::temp_dir());
+        let is_plain = |rest: &[u8]| !rest.windows(2).any(|pair| pair == b"/.");
+        self.is_in_project(path) || beside.and_then(|above| below(path, above)).is_some_and(is_plain)
     }
 
     pub fn owns(&self, path: &Path) -> bool {

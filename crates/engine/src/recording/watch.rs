@@ -94,7 +94,7 @@ impl Session {
         }
         let Some(path) = self.fresh_path(&path, caller) else { return };
         match Stamp::of(&path) {
-            None => self.missing(&path, true),
+            None => self.missing(&path, true, false),
             Some(stamp) if stamp.kind == Kind::Folder => {}
             Some(stamp) if stamp.kind == Kind::Special => {
                 self.observe(Event::Note(format!(
@@ -177,17 +177,17 @@ impl Session {
     }
 
     /// Whether it counts that this path is missing. Libraries also try URLs, tokens and whole documents as paths.
-    fn is_missed(&self, path: &Path) -> bool {
+    fn is_missed(&self, path: &Path, by_user: bool) -> bool {
         let text = path.strip_prefix(self.project.root()).unwrap_or(path).to_string_lossy();
-        self.system.is_in_project(path)
+        (by_user || self.system.is_near(path))
             && text.len() < 1024
             && !text.contains(['\n', '{', '"', '<'])
             && !text.contains(":/")
             && secrets::scrub_text(&text) == text
     }
 
-    fn missing(&mut self, path: &Path, sought: bool) {
-        if self.recent.len() <= MOST_PATHS && self.is_missed(path) {
+    fn missing(&mut self, path: &Path, sought: bool, by_user: bool) {
+        if self.recent.len() <= MOST_PATHS && self.is_missed(path, by_user) {
             self.observe_read(Event::Probed(path.as_os_str().into(), false));
             if sought {
                 self.observe(Event::Sought(path.as_os_str().into()));
@@ -198,7 +198,7 @@ impl Session {
     /// Someone asked whether the path exists. That it does counts only if `by_user` says so.
     pub fn probe(&mut self, path: &Path, by_user: bool) {
         match self.fresh_path(path, ("probe", by_user)) {
-            Some(path) if !path.exists() => self.missing(&path, by_user),
+            Some(path) if !path.exists() => self.missing(&path, by_user, by_user),
             Some(path) if by_user && self.recent.len() <= MOST_PATHS => {
                 self.observe_read(Event::Probed(path.as_os_str().into(), true))
             }
@@ -228,6 +228,12 @@ impl Session {
             self.keep_what_was_read(&path);
         }
         self.observe(Event::Wrote(path.as_os_str().into(), Writing { at: stamp::now(), before, mode, figure }));
+    }
+
+    /// The program is about to lock the file that it has open as this descriptor.
+    pub fn locking(&mut self, descriptor: i32) {
+        self.hasher.stop();
+        handle::may_be_locked(Path::new(&format!("/dev/fd/{descriptor}")));
     }
 
     /// The file is about to be removed, or to get another stamp.
@@ -294,33 +300,40 @@ impl Session {
         }
     }
 
-    pub fn list(&mut self, folder: &Path, pattern: Option<&str>) {
+    /// That a folder far from the project is missing counts only if `by_user` says so.
+    pub fn list(&mut self, folder: &Path, pattern: Option<&str>, by_user: bool) {
         let Some(folder) = self.fresh_path(folder, ("list", pattern)) else { return };
         let found = folder::walk(&folder, &files::pattern(Tracking::Names, pattern), false).ok();
-        if found.is_some() || self.is_missed(&folder) {
+        if found.is_some() || self.is_missed(&folder, by_user) {
             let found = found.map(|found| found.into_iter().map(|it| (it.below, it.is_folder)).collect());
             self.observe_read(Event::Listed(Listing {
                 folder: folder.as_os_str().into(),
                 pattern: pattern.map(str::to_owned),
                 found,
             }));
-            self.through_links(&folder).iter().for_each(|folder| self.list(folder, pattern));
+            self.through_links(&folder).iter().for_each(|folder| self.list(folder, pattern, by_user));
         }
     }
 
     /// Python's `glob`, whose `**` crosses folders only if `recursive`.
-    pub fn glob(&mut self, pattern: &Path, recursive: bool) {
+    pub fn glob(&mut self, pattern: &Path, recursive: bool, by_user: bool) {
         match split_glob(pattern) {
-            Some((folder, glob)) => self.list(&folder, Some(&if recursive { glob } else { glob.replace("**", "*") })),
-            None => self.probe(pattern, true),
+            Some((folder, glob)) => {
+                self.list(&folder, Some(&if recursive { glob } else { glob.replace("**", "*") }), by_user)
+            }
+            None => self.probe(pattern, by_user || pattern.is_relative()),
         }
     }
 
     /// `pathlib`'s, where wildcards in the folder's own name are plain characters.
-    pub fn glob_in(&mut self, folder: &Path, pattern: &Path) {
+    pub fn glob_in(&mut self, folder: &Path, pattern: &Path, any_case: bool, by_user: bool) {
         match split_glob(pattern) {
-            Some((plain, glob)) => self.list(&folder.join(plain), Some(&glob)),
-            None => self.probe(&folder.join(pattern), true),
+            _ if any_case => {
+                let any_name = |part: Component| if part.as_os_str() == "**" { "**" } else { "*" };
+                self.list(folder, Some(&Vec::from_iter(pattern.components().map(any_name)).join("/")), by_user)
+            }
+            Some((plain, glob)) => self.list(&folder.join(plain), Some(&glob), by_user),
+            None => self.probe(&folder.join(pattern), by_user || folder.is_relative()),
         }
     }
 
@@ -333,7 +346,7 @@ impl Session {
             return self.read(&folder, Caller::Anyone);
         }
         let glob = glob.unwrap_or_else(|| "**".into());
-        self.list(&folder, Some(&glob));
+        self.list(&folder, Some(&glob), true);
         for found in folder::walk(&folder, &folder::Pattern::new(&glob), false).unwrap_or_default() {
             self.read(&folder.join(found.below), Caller::Anyone);
         }

@@ -108,6 +108,9 @@ fn handler(event: &[u8]) -> Option<Handler> {
             let to = path(&it.get_item(1)?);
             with_path(it, 2, |from| to.iter().for_each(|to| session(|session| session.rename(from, to))))
         },
+        b"fcntl.lockf" | b"fcntl.fcntl" => {
+            |it| it.get_item(0)?.extract().map(|descriptor| session(|session| session.locking(descriptor)))
+        }
         b"sqlite3.connect" => database,
         b"subprocess.Popen" => |it| spawned(&it.get_item(1)?, path(&it.get_item(2)?), it.get_item(3).ok()),
         b"os.posix_spawn" | b"os.exec" => |it| spawned(&it.get_item(1)?, None, it.get_item(2).ok()),
@@ -149,10 +152,12 @@ pub fn reading(py: Python, tell: impl FnOnce(&mut Session)) {
 }
 
 /// A package that lists folders while it is being imported is searching the import path for its own parts.
-fn listing(py: Python, tell: impl FnOnce(&mut Session)) {
+/// `tell` is told whether first-party code is asking.
+fn listing(py: Python, tell: impl FnOnce(&mut Session, bool)) {
+    let by_user = matches!(frames::caller(py).0, Place::FirstParty(_));
     let mut foreign = Frame::stack(py).take_while(|frame| !matches!(frame.place(), Place::FirstParty(_)));
     if !foreign.any(|frame| frame.is_import()) {
-        reading(py, tell);
+        reading(py, |session| tell(session, by_user));
     }
 }
 
@@ -229,7 +234,7 @@ fn listed(arguments: &Bound<PyTuple>) -> PyResult<()> {
     };
     let lists_packages = matches!(who.package(), Some("importlib_metadata" | "pkg_resources"));
     if !(who.is_any(&MACHINERY) || lists_packages || through.iter().any(is_covered)) {
-        listing(arguments.py(), |session| session.list(&folder, None));
+        listing(arguments.py(), |session, by_user| session.list(&folder, None, by_user));
     }
     Ok(())
 }
@@ -239,7 +244,7 @@ fn globbed(arguments: &Bound<PyTuple>) -> PyResult<()> {
         return Ok(());
     };
     let pattern = path(&arguments.get_item(2)?).unwrap_or_default().join(pattern);
-    listing(arguments.py(), |session| session.glob(&pattern, recursive));
+    listing(arguments.py(), |session, by_user| session.glob(&pattern, recursive, by_user));
     Ok(())
 }
 
@@ -247,7 +252,9 @@ fn path_globbed(arguments: &Bound<PyTuple>, between: &str) -> PyResult<()> {
     let (Some(folder), Some(pattern)) = (path(&arguments.get_item(0)?), path(&arguments.get_item(1)?)) else {
         return Ok(());
     };
-    listing(arguments.py(), |session| session.glob_in(&folder, &Path::new(between).join(pattern)));
+    let sensitive = Frame::current(arguments.py()).and_then(|frame| frame.local("case_sensitive").ok()?.extract().ok());
+    let pattern = Path::new(between).join(pattern);
+    listing(arguments.py(), |session, by_user| session.glob_in(&folder, &pattern, sensitive == Some(false), by_user));
     Ok(())
 }
 
@@ -304,7 +311,10 @@ pub fn probed(object: &Bound<PyAny>) -> PyResult<()> {
             || place.is_any(&["shutil"]) && asked != "which"
             || ["makedirs", "mkdir", "resolve", "realpath"].contains(&&*frame.name())
     };
-    if who.is_any(&MACHINERY) || through.iter().any(is_noise) {
+    // pytest asks of every name that it meets whether it is an environment.
+    let seeks_environment =
+        who.package() == Some("_pytest") && ["pyvenv.cfg", "history"].iter().any(|it| path.ends_with(it));
+    if who.is_any(&MACHINERY) || seeks_environment || through.iter().any(is_noise) {
         return Ok(());
     }
     let by_user = matches!(who, Place::FirstParty(_));

@@ -117,7 +117,7 @@ fn report(access: Access) {
             Some(mode) => session.write(path, mode, false),
             None => session.read(path, Caller::Anyone),
         },
-        Access::List { path } => session.list(path, None),
+        Access::List { path } => session.list(path, None, false),
         Access::Rename { from, to } => session.rename(from, to),
         Access::Remove { path } => session.remove(path),
     };

@@ -64,7 +64,7 @@ impl<'a> Reader<'a, '_> {
             (name, [first @ Expr::Name(_), ..]) if among(DECORATING, name) && !self.in_function() => Some(first),
             (name, [_, out]) if among(UFUNCS, name) && root_name(callee) != Some("math") => Some(out),
             // A queue's, a thread's and a path's methods share these names with a dict's and a string's.
-            ("get" | "join", []) | ("replace", [_]) | ("type", [_, _, _]) => {
+            ("get" | "join", []) | ("replace", [_]) | ("type", [_, _, _]) if call.arguments.keywords.is_empty() => {
                 self.act(Acts::EFFECT);
                 None
             }

@@ -12,19 +12,19 @@ if TYPE_CHECKING:
 
 
 def watch() -> None:
-    """Give `os.environ` a class that reports. It stays the same object, and behaves the same."""
-    base = type(os.environ)
+    """Make `os.environ` report. It stays the same object of the same class, and behaves the same."""
+    plain_names, plain_get = os._Environ.__iter__, os._Environ.__getitem__
     # Copying the environment lists it and then reads every name in order, which says nothing of what is used.
     listed: list[str] = []
 
     def names(self: os._Environ[str]) -> Iterator[str]:
-        listed[:] = reversed(list(base.__iter__(self)))
+        listed[:] = reversed(list(plain_names(self)))
         return iter(listed[::-1])
 
     def get(self: os._Environ[str], name: str) -> str:
         value = None
         try:
-            value = base.__getitem__(self, name)
+            value = plain_get(self, name)
             return value
         finally:
             if listed[-1:] == [name]:
@@ -32,5 +32,4 @@ def watch() -> None:
             else:
                 _native.variable_read(name, value)
 
-    if base is os._Environ:
-        os.environ.__class__ = type(base.__name__, (base,), {"__iter__": names, "__getitem__": get, "__module__": "os"})
+    os._Environ.__iter__, os._Environ.__getitem__ = names, get  # type: ignore[method-assign,assignment]

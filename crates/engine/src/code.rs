@@ -30,6 +30,7 @@ pub fn observations(code: &Code) -> Observations<'_> {
         ran: file.ran.keys().map(String::as_str).collect(),
         read: file.read.iter().map(|(unit, reader)| (unit.as_str(), reader.as_str())).collect(),
         inspected: file.inspected.iter().map(String::as_str).collect(),
+        beside: file.beside.iter().map(String::as_str).collect(),
         changed: Vec::new(),
     });
     Observations {

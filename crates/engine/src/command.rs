@@ -90,6 +90,9 @@ pub fn line(command: &Command) -> String {
     }
     words.extend(set.map(|(name, value)| format!("{}={}", quote(name), word(value))));
     words.extend(command.argv.iter().map(|argument| word(argument)));
+    for (sign, file) in [("<", &command.stdin), (">", &command.stdout)] {
+        words.extend(file.iter().map(|file| format!("{sign} {}", word(&path_argument(file, &command.folder)))));
+    }
     let line = words.join(" ");
     if moves { format!("(cd {} && {line})", word(&path_argument(&command.folder, ""))) } else { line }
 }
@@ -147,6 +150,20 @@ pub fn expand(command: &Command, paths: &Paths, secrets: &BTreeMap<String, OsStr
         argv: command.argv.iter().map(fill).collect(),
         folder: paths.resolve(if command.folder.is_empty() { "." } else { &command.folder }),
         env: recorded.chain(secret).collect(),
+    }
+}
+
+impl Invocation {
+    /// Goes through a shell if the command has redirections, so that it opens the files wherever it is started.
+    pub fn redirected(mut self, command: &Command, paths: &Paths) -> Self {
+        for (sign, file) in [("<", &command.stdin), (">", &command.stdout)] {
+            if let Some(file) = file {
+                let shell =
+                    ["sh".into(), "-c".into(), format!("exec \"$@\" {sign} \"$0\"").into(), paths.resolve(file).into()];
+                self.argv.splice(..0, shell);
+            }
+        }
+        self
     }
 }
 

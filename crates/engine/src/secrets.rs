@@ -268,7 +268,7 @@ impl Masker {
                 _ => drop(env.insert(name.clone(), value.as_ref().map(|value| self.mask(value, Vec::new())))),
             }
         }
-        Command { argv, folder, env, secrets: self.used }
+        Command { argv, folder, env, secrets: self.used, ..Command::default() }
     }
 
     fn argument(&mut self, argument: &str, before: &str) -> String {

@@ -66,6 +66,8 @@ pub struct Observed<'s> {
     /// Units whose code was read, each with the package that read it.
     pub read: Vec<(&'s str, &'s str)>,
     pub inspected: Vec<&'s str>,
+    /// Functions of an earlier run that had the same data.
+    pub beside: Vec<&'s str>,
     /// Units and statements edited since the run. What they call now was never observed, so all that they reach counts.
     pub changed: Vec<&'s str>,
 }
@@ -103,6 +105,8 @@ pub enum Why<'s> {
     Effect,
     Mentioned,
     Reflected,
+    /// An earlier run executed it, with data that this one uses.
+    Beside,
     /// The order of what else is in the footprint, so it moves whenever any of that does.
     Order,
     /// The statement would now fail, as when it imports a name that is gone.

@@ -80,6 +80,12 @@ pub struct Command {
     /// The working folder; empty for the project's root.
     #[serde(skip_serializing_if = "is_default")]
     pub folder: String,
+    /// The file that standard input came from.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stdin: Option<String>,
+    /// The file that standard output filled.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stdout: Option<String>,
     /// Variables that first-party code read. `None` means that it was not set.
     #[serde(skip_serializing_if = "is_default")]
     pub env: BTreeMap<String, Option<String>>,
@@ -234,6 +240,9 @@ pub struct CodeFile {
     /// Functions whose signature was read.
     #[serde(skip_serializing_if = "is_default")]
     pub inspected: BTreeSet<String>,
+    /// Functions that an earlier run executed with the same data, which it left alone.
+    #[serde(skip_serializing_if = "is_default")]
+    pub beside: BTreeSet<String>,
     /// The module object was fetched by a computed name.
     #[serde(skip_serializing_if = "is_default")]
     pub fetched: bool,

@@ -113,6 +113,8 @@ pub enum How {
     Inspected,
     /// It ran for an earlier run, so a cache may now answer for it.
     Earlier,
+    /// It ran for an earlier run that had the same data.
+    Beside,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

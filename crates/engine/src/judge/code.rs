@@ -340,6 +340,7 @@ impl Change<'_> {
             Why::Whole => whole(),
             Why::Effect if unit != MODULE => Some("defining it has an effect".into()),
             Why::Reflected => Some("read by reflection".into()),
+            Why::Beside => Some("an earlier run gave it the same data".into()),
             Why::Broken => Some("it would now fail".into()),
             _ => None,
         });

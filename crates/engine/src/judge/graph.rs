@@ -8,7 +8,7 @@ use unstale_syntax::Hash;
 
 use super::links::Links;
 use crate::verdict::{Cause, Reason, State, Verdict};
-use crate::{files, paths};
+use crate::{files, lookup, paths};
 
 pub struct Graph<'r> {
     links: &'r Links<'r>,
@@ -65,6 +65,10 @@ impl<'r> Graph<'r> {
                     .iter()
                     .filter_map(|(key, read)| Some((graph.recorder(records, key, &read.run)?, key.as_str()))),
             );
+            for input in record.inputs.iter().filter(|input| only_lists(record, input)) {
+                let writers = graph.writers_of(run, input, below.get(links.real(&input.path)));
+                ties.extend(writers.into_iter().map(|(writer, _)| (writer, input.path.as_str())));
+            }
             let imported = generated.iter().filter(|(_, path)| record.code.files.contains_key(*path));
             ties.extend(imported.copied());
             ties.retain(|(from, _)| *from != run);
@@ -212,4 +216,11 @@ impl<'r> Graph<'r> {
         }
         Some(path.split_off(places[&run]))
     }
+}
+
+/// Whether the names in a folder are all that a run had from it.
+fn only_lists(record: &Record, input: &Input) -> bool {
+    let read = record.inputs.iter().filter(|it| it.by != Tracking::Names).map(|it| &it.path);
+    let mut used = read.chain(record.outputs.iter().map(|it| &it.path)).chain(record.code.files.keys());
+    input.by == Tracking::Names && input.path != "." && !used.any(|path| lookup::is_within(path, &input.path))
 }

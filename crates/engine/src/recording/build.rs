@@ -16,6 +16,7 @@ use super::carried::Mentions;
 use super::code::Assembly;
 use super::data::Data;
 use super::hasher::Hasher;
+use super::redirections::Redirections;
 use super::{mentioned, naming, notebook, own_cache, ranks, recall, save};
 use crate::judge::Nearby;
 use crate::origin::{Distribution, Origins};
@@ -40,6 +41,7 @@ pub struct Launch {
     pub argv: Vec<String>,
     pub folder: PathBuf,
     pub script: Option<PathBuf>,
+    pub redirections: Redirections,
     /// In a kernel, where `script` is the notebook.
     pub executed: Option<notebook::Executed>,
     #[serde(skip)]
@@ -94,7 +96,9 @@ impl Launch {
         let variables =
             &names.chain(steering).map(|name| (name.to_owned(), self.variables.get(name).cloned())).collect();
         let folder = Some(project.paths.portable(&self.folder)).filter(|folder| folder != ".");
-        secrets::command(&self.argv, folder.unwrap_or_default(), variables, &project.paths)
+        let Redirections { input, output } = &self.redirections;
+        let [stdin, stdout] = [input, output].map(|file| file.as_ref().map(|file| project.paths.portable(file)));
+        Command { stdin, stdout, ..secrets::command(&self.argv, folder.unwrap_or_default(), variables, &project.paths) }
     }
 }
 

@@ -45,6 +45,8 @@ pub struct Root {
     pub fingerprint: u64,
     /// It holds something whose state cannot be seen, such as an iterator, so any use may change it.
     pub opaque: bool,
+    /// It holds something that can be changed in place, such as a list or an array.
+    pub mutable: bool,
 }
 
 /// What has happened to a shared random stream since the last boundary.
@@ -80,6 +82,8 @@ pub struct Carrier {
     /// For each global and each random stream: what the runs that changed it depended on.
     globals: FxHashMap<(File, Sym), Seen>,
     streams: BTreeMap<String, Seen>,
+    /// For each mutable object that runs have named, by its identity: the functions that those runs executed.
+    shared: FxHashMap<usize, FxHashSet<Function>>,
     changed_between: FxHashSet<(File, Sym)>,
     /// What every later run carries, since code outside the runs has read it.
     leaked: Seen,
@@ -162,7 +166,7 @@ impl Carrier {
         let mut regular = start.complete && now.complete && !start.frames.is_empty() && lines(&start) == lines(&now);
         used.own.extend(seen.variables.keys().map(|name| (OsStr::new(ENVIRONMENT).into(), Sym::of(name))));
         let mut carried = self.leaked.clone();
-        let mut leaky = false;
+        let (mut leaky, mut named) = (false, Names::default());
         for _ in 0..2 {
             let mut callee = None;
             for site in lines(&start) {
@@ -182,6 +186,7 @@ impl Carrier {
                     .for_each(|&line| carried.inherit(&self.sites[&(site.0.clone(), line)].0));
                 used.own.extend(slice.outer.iter().map(|&name| (site.0.clone(), name)));
                 used.foreign.extend(slice.attributes);
+                named.extend(slice.names);
             }
             let is_other_modules = |global: &&(File, Sym)| !start.runs_in(&global.0);
             leaky = self.changed_between.iter().filter(is_other_modules).any(|global| used.has(global, start.script()));
@@ -211,6 +216,7 @@ impl Carrier {
         } else {
             self.leaked.inherit(&past);
         }
+        self.share(&start, &used, &named, seen, &mut carried);
         self.last_end = Some(now);
         self.first_end.get_or_insert_with(stamp::now);
         carried
@@ -218,6 +224,26 @@ impl Carrier {
 
     pub fn is_since_a_run(&self, time: i64) -> bool {
         self.first_end.is_some_and(|end| end < time)
+    }
+
+    /// Adds the functions of earlier runs that named the same objects as this one, and notes this one's.
+    fn share(&mut self, start: &Boundary, used: &Mentions, named: &Names, seen: &Seen, carried: &mut Seen) {
+        let locals = || start.frames.iter().flat_map(|(.., roots)| roots);
+        let globals = || start.modules.iter().flat_map(|(file, roots)| roots.iter().map(move |root| (file, root)));
+        let alive: FxHashSet<usize> = locals().chain(globals().map(|it| it.1)).map(|root| root.identity).collect();
+        self.shared.retain(|identity, _| alive.contains(identity));
+        let mentioned =
+            globals().filter(|(file, root)| root.mutable && used.has(&((*file).clone(), root.name), start.script()));
+        let own = locals().filter(|root| root.mutable && named.contains(&root.name));
+        let (mut beside, ran) =
+            (FxHashSet::default(), || seen.code.iter().filter(|it| it.1 == How::Ran).map(|it| &it.0));
+        for identity in FxHashSet::from_iter(own.chain(mentioned.map(|it| it.1)).map(|root| root.identity)) {
+            let earlier = self.shared.entry(identity).or_default();
+            beside.extend(earlier.iter().cloned());
+            earlier.extend(ran().cloned());
+        }
+        ran().for_each(|function| _ = beside.remove(function));
+        carried.code.extend(beside.into_iter().map(|function| (function, How::Beside)));
     }
 
     /// Notes where a run has left state, and that all of `past` went into it.

@@ -92,6 +92,7 @@ impl<'a> Assembly<'a> {
             let counts = |unit: &String| entries.iter().any(|entry| entry.unit == unit);
             file.read.retain(|unit, _| counts(unit));
             file.inspected.retain(counts);
+            file.beside = file.beside.iter().filter(|unit| !file.ran.contains_key(*unit)).cloned().collect();
         }
         crate::baseline::keep(self.project, &self.sources, &code, &footprint);
         code
@@ -154,6 +155,7 @@ impl<'a> Assembly<'a> {
                     file.read.entry(unit.into()).or_insert_with(|| known::CACHE.into());
                 }
                 How::Earlier => {}
+                How::Beside => drop(file.beside.insert(unit.into())),
             }
         }
         for file in &self.seen.fetched {
@@ -260,6 +262,7 @@ fn inherit(code: &mut Code, earlier: &Code) {
         file.ran.extend(was.ran.clone());
         file.read.extend(was.read.clone());
         file.inspected.extend(was.inspected.iter().cloned());
+        file.beside.extend(was.beside.iter().cloned());
         file.fetched |= was.fetched;
     }
 }

@@ -234,12 +234,12 @@ impl Inputs<'_> {
                 if !self.folder(path, None, by, true, since) {
                     self.doubt(path, "changed while the run was using it");
                 }
-            } else if let Some((Some(_), since)) = it.used.named.filter(|_| !self.own.touches(path)) {
+            } else if let Some((Some(_), since)) = it.used.named {
                 let found = folder::walk(it.path, &Pattern::EVERYTHING, true).unwrap_or_default();
                 let (by, count) = (self.affordable(&found), found.len());
                 let older =
                     Vec::from_iter(found.into_iter().filter(|it| it.stamp.is_none_or(|it| it.changed <= since)));
-                if older.len() == count && !it.is_written() {
+                if older.len() == count && !it.is_written() && !self.own.touches(path) {
                     let input = Input { path: path.clone(), pattern: None, by, hash: None, declared: false };
                     self.walked(input, Ok(older), since);
                 } else {
@@ -252,14 +252,17 @@ impl Inputs<'_> {
     /// A program wrote in a folder that it was given, and may have read the rest, unless that is other runs' work.
     fn left_alone(&mut self, folder: &str, by: Tracking, mut older: Vec<Found>) {
         let project = self.data.project;
-        older.retain(|it| !it.is_folder);
+        let path_of = |it: &Found| paths::join(folder, &paths::escape(&it.below));
+        older.retain(|it| {
+            !it.is_folder && !self.is_own(&path_of(it)) && !project.config.files.exclude.matches(&path_of(it))
+        });
         let is_shared = |stored: &Stored| {
             stored.record.command != self.command && stored.record.outputs.iter().any(|it| is_within(&it.path, folder))
         };
         if older.is_empty() || older.len() > MOST_LISTED || project.store.load_all().0.iter().any(is_shared) {
             return;
         }
-        for path in older.iter().map(|it| paths::join(folder, &paths::escape(&it.below))) {
+        for path in older.iter().map(path_of) {
             let hash = files::hash(project, (&path, None, by), &Own::default(), |_, _| None).unwrap_or_default();
             self.inputs.push(Input { path, pattern: None, by, hash, declared: false });
         }

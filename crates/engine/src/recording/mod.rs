@@ -16,6 +16,7 @@ mod programs;
 mod queries;
 pub mod ranks;
 mod recall;
+mod redirections;
 pub mod remote;
 mod save;
 mod session;

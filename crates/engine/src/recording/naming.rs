@@ -25,14 +25,14 @@ pub fn of_script(script: &str) -> String {
 
 /// What follows the script on the command line, and the variables that were set.
 pub fn settings(record: &Record) -> Vec<String> {
-    let Some(Command { argv, env, .. }) = record.command.as_deref() else { return Vec::new() };
+    let Some(Command { argv, env, stdin, .. }) = record.command.as_deref() else { return Vec::new() };
     let name = record.script.as_deref().and_then(|script| Path::new(script).file_name());
     let script = argv
         .iter()
         .position(|word| Path::new(word).file_name() == name)
         .or_else(|| Some(argv.iter().position(|it| it == "-m")? + 1));
     let variables = env.iter().filter_map(|(name, value)| Some(format!("{name}={}", value.as_ref()?)));
-    argv.iter().skip(script.unwrap_or(0) + 1).cloned().chain(variables).collect()
+    argv.iter().skip(script.unwrap_or(0) + 1).chain(stdin).cloned().chain(variables).collect()
 }
 
 pub fn choose(project: &Project, base: &str, record: &Record) -> Choice {

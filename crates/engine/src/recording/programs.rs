@@ -1,18 +1,18 @@
 //! What can be told of a child process from its command line: the files that it names, and whether it is Python.
 
 use std::collections::BTreeSet;
+use std::env;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use unstale_store::folder::{self, Pattern};
 use unstale_store::stamp::{self, Kind, Stamp};
 use unstale_syntax::among;
-use unstale_trace::{Event, Expected, Listing, Spawn, WriteMode, Writing};
+use unstale_trace::{Event, Expected, Listing, Spawn};
 
 use super::build::environment;
 use super::system::System;
 use super::watch::split_glob;
-use super::{hasher, mentioned, shell};
+use super::{mentioned, shell};
 
 const DEEPEST_SCRIPT: usize = 4;
 /// The endings of files that another interpreter runs, and that may name more files.
@@ -39,30 +39,6 @@ pub fn examine(argv: &[String], folder: &Path, system: &System, inherits_session
     };
     examiner.command(argv, 0);
     examiner.events
-}
-
-/// This process's `< input` and `> output`, where the system tells of them.
-pub fn redirections(system: &System) -> Vec<Event> {
-    let [input, output, errors] = [0, 1, 2].map(|number| fs::read_link(format!("/proc/self/fd/{number}")).ok());
-    let file = |path: Option<PathBuf>| {
-        let path = path.filter(|path| path.is_absolute() && !system.owns(path))?;
-        Some((Stamp::of(&path).filter(|stamp| stamp.kind == Kind::File)?, path))
-    };
-    let is_data = |path: &PathBuf| {
-        system.is_in_project(path)
-            && Some(path) != errors.as_ref()
-            && path.extension().is_none_or(|end| end != "log" && end != "out")
-    };
-    let read =
-        file(input).map(|(stamp, path)| Event::Read(path.as_os_str().into(), hasher::reading(&path, stamp, true)));
-    let wrote = file(output.filter(is_data)).map(|(stamp, path)| {
-        let before = Some(stamp).filter(|stamp| stamp.size > 0);
-        Event::Wrote(
-            path.as_os_str().into(),
-            Writing { at: stamp::now(), before, mode: WriteMode::Append, figure: false },
-        )
-    });
-    read.into_iter().chain(wrote).collect()
 }
 
 struct Examiner<'a> {

@@ -125,6 +125,6 @@ impl Session {
                 .map(|at| argv[at + 1..].to_vec())
         };
         let same_script = record.origin == Origin::Python && arguments(&was.argv).is_some();
-        now.env == was.env && (!same_script || arguments(&was.argv) == arguments(&now.argv))
+        now.env == was.env && (!same_script || arguments(&was.argv) == arguments(&now.argv) && was.stdin == now.stdin)
     }
 }

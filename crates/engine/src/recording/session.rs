@@ -129,7 +129,9 @@ impl Session {
         };
         session.observe(Event::Interpreter(interpreter));
         if !is_worker {
-            session.redirections();
+            let (own, events) = super::redirections::find(&session.system);
+            session.launch.redirections = own;
+            events.into_iter().for_each(|event| session.observe(event));
         }
         session
     }
@@ -303,6 +305,13 @@ impl Session {
         let cached: Vec<_> =
             self.carrier.earlier().filter(|function| builder.is_cached(&self.outside, function)).cloned().collect();
         run.seen.inherit(&self.memos.carried(&used));
+        // A temporary file will not be there to tie this run to the earlier one that wrote it.
+        let is_scratch = |file: &File| {
+            self.finished.files.get(file).is_some_and(|it| it.made_folder) && self.system.is_temporary(Path::new(file))
+        };
+        if run.seen.files.extract_if(|file, it| it.read.is_some() && is_scratch(file)).count() > 0 {
+            run.seen.inherit(&self.finished);
+        }
         let carried = self.carrier.end(id, &run.seen, used, boundary, &self.outside);
 
         let mut seen = self.outside.clone();

@@ -63,6 +63,10 @@ impl System {
         below(path, &self.root).is_some()
     }
 
+    pub fn is_temporary(&self, path: &Path) -> bool {
+        path.starts_with(env::temp_dir()) && !self.is_near(path)
+    }
+
     pub fn is_below_root(&self, path: &Path) -> bool {
         self.is_in_project(path) && path != self.root
     }

@@ -145,11 +145,16 @@ impl Session {
     pub fn resolved_link(&mut self, link: &Path) {
         let link = self.absolute(link);
         if self.system.is_in_project(&link) && !self.system.owns(&link) && link.is_symlink() {
-            let pair = (crate::project::real(&link), link);
-            if !pair.1.starts_with(&pair.0) && !self.links.contains(&pair) {
-                self.links.truncate(MOST_LINKS - 1);
-                self.links.insert(0, pair);
-            }
+            self.respell(crate::project::real(&link), link);
+        }
+    }
+
+    /// What is read below `folder` is also read below `other`.
+    fn respell(&mut self, folder: PathBuf, other: PathBuf) {
+        let pair = (folder, other);
+        if !pair.1.starts_with(&pair.0) && !self.links.contains(&pair) {
+            self.links.truncate(MOST_LINKS - 1);
+            self.links.insert(0, pair);
         }
     }
 
@@ -158,11 +163,6 @@ impl Session {
             Some(link.components().chain(path.strip_prefix(target).ok()?.components()).collect::<PathBuf>())
         };
         self.links.iter().filter_map(respelt).filter(|it: &PathBuf| it.as_os_str().len() < 1024).collect()
-    }
-
-    /// The files that standard input and output were redirected from and to.
-    pub fn redirections(&mut self) {
-        programs::redirections(&self.system).into_iter().for_each(|event| self.observe(event));
     }
 
     fn read_stamped(&mut self, path: &Path, stamp: Stamp, caller: Caller) {
@@ -269,11 +269,16 @@ impl Session {
 
     /// A second name for a file. It may be gone by the end of the run, so the first name is the input.
     pub fn link(&mut self, file: &Path, name: &Path) {
-        if self.absolute(file).is_file() {
-            self.read(file, Caller::Anyone);
-            self.remove(file);
-            self.write(name, WriteMode::Create, false);
+        let (file, name) = (self.absolute(file), self.absolute(name));
+        if file.is_file() {
+            self.read(&file, Caller::Anyone);
+            self.remove(&file);
+        } else if file.is_dir() && !file.starts_with(&name) {
+            self.respell(name.clone(), paths::tidy(&file));
+        } else {
+            return;
         }
+        self.write(&name, WriteMode::Create, false);
     }
 
     pub fn make_folder(&mut self, path: &Path) {

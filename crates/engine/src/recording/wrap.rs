@@ -14,9 +14,9 @@ use unstale_trace::{Event, Seen};
 
 use super::build::{Builder, Launch, Memory, Name};
 use super::hasher::{self, Hasher};
-use super::programs;
 use super::session::WRAPPED;
 use super::system::System;
+use super::{programs, redirections};
 use crate::{Error, Project, import};
 
 /// Names the file in which a program that is not Python can hand back values.
@@ -38,11 +38,12 @@ pub struct Wrapped {
 }
 
 pub fn wrap(project: &Project, id: &str, declared: &Declared, argv: &[OsString]) -> Result<Wrapped, Error> {
-    let launch = Launch::here(argv.iter().map(|word| word.to_string_lossy().into_owned()).collect(), None);
+    let mut launch = Launch::here(argv.iter().map(|word| word.to_string_lossy().into_owned()).collect(), None);
     let mut seen = declarations(project, declared, &launch.folder)?;
     let system = System::new(project, None);
-    let before =
-        [programs::examine(&launch.argv, &launch.folder, &system, true), programs::redirections(&system)].concat();
+    let (own, redirected) = redirections::find(&system);
+    launch.redirections = own;
+    let before = [programs::examine(&launch.argv, &launch.folder, &system, true), redirected].concat();
 
     let mut family = Family::from_environment();
     let unwritable = |error| Error::BadFile {

@@ -109,7 +109,7 @@ impl Rerun<'_> {
             *program = "python".into();
         }
         invocation.env.entry("PATH".into()).or_insert_with(|| self.search_path(job));
-        invocation
+        invocation.redirected(&job.command, &self.project.paths)
     }
 
     /// `python` is the run's own environment's if that is in the project, and as a last resort the one beside us.

@@ -154,6 +154,9 @@ impl Group {
     /// Runs of one process may have read different variables, but never different values of one.
     fn takes(&self, record: &Record, command: &Command) -> bool {
         !(self.is_wrapped && record.origin != Origin::Python)
+            && (self.is_wrapped
+                || record.origin != Origin::Python
+                || (&self.command.stdin, &self.command.stdout) == (&command.stdin, &command.stdout))
             && command.env.iter().all(|(name, value)| self.command.env.get(name).is_none_or(|known| known == value))
     }
 }
@@ -174,6 +177,7 @@ fn groups(records: &[&Record], order: &[usize]) -> Vec<Group> {
         let group = &mut groups[at];
         if record.origin != Origin::Python {
             (group.command.argv, group.is_wrapped) = (recipe.argv, true);
+            (group.command.stdin, group.command.stdout) = (recipe.stdin, recipe.stdout);
         }
         group.command.env.extend(recipe.env);
         group.command.secrets.extend(recipe.secrets);

@@ -2,6 +2,7 @@
 //!
 //! The Carried rule acts before these: it decides which observations a run inherits.
 
+mod beside;
 mod classes;
 mod consumed;
 mod effects;
@@ -36,7 +37,7 @@ impl Run<'_, '_> {
                 && self.progress() == before
                 && !self.unnamed_definitions()
             {
-                return;
+                return self.earlier_functions();
             }
         }
     }

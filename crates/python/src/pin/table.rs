@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 use rustc_hash::FxHashMap;
 use unstale_engine::pin::{self, Digest, Entries};
+use unstale_engine::recording::Caller;
 use unstale_engine::store::parallel::lock;
 
 use super::sources::Sources;
@@ -31,7 +32,12 @@ struct Walked {
 
 impl Walked {
     fn holds(&self, py: Python<'_>) -> bool {
-        // The tracer was told of each function as it was first read.
+        // The tracer was told of each function as it was first read, and that lasts. A file counts run by run.
+        for watch in &self.watches {
+            if let Watch::File(path, _) = watch {
+                crate::tracer::session(|session| session.read(path, Caller::SourceReader));
+            }
+        }
         crate::tracer::unobserved(|| self.watches.iter().all(|watch| watch.holds(py)))
     }
 }

@@ -87,6 +87,11 @@ impl<'a, 'py> Walk<'a, 'py> {
         self.visit(object, 0)
     }
 
+    /// Whether it is a container, an array or an instance, and not a function, class or plain value.
+    pub fn is_data(&mut self, object: &Bound<'py, PyAny>) -> bool {
+        !object.is_instance_of::<PyType>() && matches!(self.kind(object), Ok(Kind::Referents | Kind::Parts))
+    }
+
     fn visit(&mut self, object: &Bound<'py, PyAny>, depth: usize) -> Print {
         let address = object.as_ptr() as usize;
         if let Ok(number) = object.cast_exact::<PyFloat>() {

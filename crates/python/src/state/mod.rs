@@ -158,6 +158,7 @@ fn roots<'py>(walk: &mut Walk<'_, 'py>, scope: &Bound<'py, PyAny>) -> PyResult<V
                 identity: value.as_ptr() as usize,
                 fingerprint: print.hash,
                 opaque: print.opaque,
+                mutable: walk.is_data(&value),
             });
         }
     }

@@ -164,6 +164,7 @@ impl<'a> Builder<'a, '_> {
             signature: signature.finish(),
             doc: doc(&function.body),
             text: self.text_hash(function.range()),
+            in_place: super::in_place::hash(self.source, function, place.parent.is_some()),
             body: body.into(),
             defaults: defaults.finish().into(),
             annotations: annotations.finish().into(),

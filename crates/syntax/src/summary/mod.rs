@@ -4,6 +4,7 @@
 mod changes;
 mod code;
 mod docs;
+mod in_place;
 mod items;
 mod locals;
 mod mentions;
@@ -91,6 +92,8 @@ pub struct Function {
     pub doc: Hash,
     /// Of its lines as they are written.
     pub text: Hash,
+    /// Of the statements that change its arguments, or globals, in place; zero if there are none.
+    pub in_place: Hash,
     pub body: Lazy,
     pub defaults: Lazy,
     pub annotations: Lazy,

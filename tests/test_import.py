@@ -33,6 +33,7 @@ def imported(project, name, content, *options):
         ("a.csv", "name,value\nacc,0.93\ncode,007\n", {"acc": 0.93, "code": "007"}),
         ("a.csv", "m,d,acc\na,x,1\na,y,2\n", {"a.x.acc": 1, "a.y.acc": 2}),
         ("a.csv", "epoch,loss\n1,2.5\n2,\n", {"epoch": [1, 2], "loss": [2.5, None]}),
+        ("a.csv", "ticker,r\nNA,1\nINF,2\nIBM,3\n", {"NA.r": 1, "INF.r": 2, "IBM.r": 3}),
         ("a.csv", "acc,ok\n0.93,TRUE\n", {"acc": 0.93, "ok": True}),
     ],
 )
@@ -56,6 +57,9 @@ def test_values_are_read_right(project, name, content, values):
         ("a.csv", b"m,acc\ncnn,(0.5)\n", "may be a negative number"),
         ("a.csv", b"a,a\n1,2\n", 'two columns "a"'),
         ("a.csv", b"acc,0.93\nloss,0.1\n", "add a header"),
+        ("a.csv", b"m acc\ncnn 0.93\n", "line 2 seems to have spaces between its columns"),
+        ("a.csv", b"m,acc\ncnn,#DIV/0!\n", "line 2: #DIV/0! is a spreadsheet's error"),
+        ("a.csv", "m,n\ncnn,\uff11\uff12\n".encode(), "full-width digits"),
         ("a.xlsx", b"PK", "save it as .json, .jsonl or .csv"),
     ],
 )

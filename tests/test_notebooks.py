@@ -230,3 +230,11 @@ def test_a_wrapped_notebook(project):
     assert project.states() == {"inner": "fresh", "outer": "fresh"}
     save(project, replaced(cells, "n * K", "n + K"))
     assert project.states() == {"inner": "stale", "outer": "stale"}
+
+
+def test_an_output_that_holds_nan_does_not_spoil_the_notebook(project, kernel):
+    kernel(*CELLS)
+    shown = nbformat.v4.new_output("display_data", {"application/json": {"x": float("nan")}})
+    save(project, [*CELLS[:-1], nbformat.v4.new_code_cell(RECORD, outputs=[shown])])
+    assert "NaN" in project.read("nb.ipynb")
+    assert passes(project)

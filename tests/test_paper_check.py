@@ -173,3 +173,12 @@ def test_init_finds_each_paper_once(project):
     assert mains == ['main = "README.md"', 'main = "paper/main.tex"', 'main = "talk/slides.typ"']
     project.unstale("init", ".")
     assert project.read("unstale.toml") == config
+
+
+def test_the_key_suggested_for_a_typed_number_can_be_cited(project):
+    record(project, "unstale.table('grid', [dict(a=10, b=20, s=0.59686), dict(a=10, b=40, s=0.52126)])")
+    add_paper(project, "main.tex", latex("Got 0.597."))
+    project.unstale("build")
+    assert "grid.10.20.s" in project.unstale("check").stdout
+    project.edit("main.tex", "0.597", "\\result{grid.10.20.s}")
+    project.unstale("build")

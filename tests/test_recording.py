@@ -198,6 +198,7 @@ VALUES = [
     np.float32(0.1), np.float16("nan"), np.float64(1), np.int8(-3), np.uint64(2**64 - 1), np.bool_(True), np.str_("a"),
     np.complex64(1j), np.longdouble(1) / 3, np.datetime64("2020-01-02"), np.timedelta64(3, "ns"), np.eye(2, dtype="f4"),
     decimal.Decimal("1.10"), fractions.Fraction(1, 3), datetime.date(2020, 1, 2), unstale.Stat([1, 2, 4]),
+    datetime.timedelta(0), datetime.timedelta(-1, 5, 7), datetime.timedelta(400, 86399, 999999),
 ]
 HUGE = 7**9999
 """
@@ -492,3 +493,34 @@ def test_runs_in_threads_keep_their_own_values(project):
     )
     project.python("exp.py")
     assert [list(project.record(name)["values"]) for name in "abcd"] == [[name] for name in "abcd"]
+
+
+def test_pandas_missing_values_and_durations(project):
+    values = "dict(nat=pd.NaT, na=pd.NA, held=pd.Timedelta(days=3, hours=1))"
+    project.write("a.py", f"import unstale, pandas as pd\nunstale.record_all({values})\n")
+    project.python("a.py")
+    shown = project.python("-c", "import unstale; print(*map(unstale.value, ['nat', 'na', 'held']))").stdout
+    assert shown == "None None 3 days, 1:00:00\n"
+
+
+def test_a_saved_figure_alone_makes_a_run(project):
+    project.write("plot.py", "import unstale, matplotlib.pyplot as plt\nplt.plot([1])\nplt.savefig('a.png')\n")
+    project.python("plot.py")
+    assert [output["path"] for output in project.record("plot")["outputs"]] == ["a.png"]
+
+
+def test_what_is_written_between_runs_belongs_to_the_implicit_run(project):
+    project.write(
+        "sweep.py",
+        """
+        import pathlib, unstale
+        for name in "ab":
+            with unstale.run(name):
+                pass
+            pathlib.Path(name + ".txt").write_text(name)
+            pathlib.Path("progress.log").write_text(name)
+        """,
+    )
+    project.python("sweep.py")
+    written = {run: [it["path"] for it in project.record(run).get("outputs", [])] for run in project.states()}
+    assert written == {"a": [], "b": ["progress.log"], "sweep": ["a.txt", "b.txt", "progress.log"]}

@@ -184,8 +184,7 @@ def test_data_changed_in_place_is_noticed():
     digests.append(things.digest())
     FRAME["b"] = 1
     digests.append(things.digest())
-    LARGE[0] += 1
-    things.refresh()
+    LARGE[-1] += 1
     assert len({*digests, things.digest()}) == 6
 
 
@@ -247,3 +246,13 @@ def test_threads_agree():
     for step in (threading.Thread.start, threading.Thread.join):
         list(map(step, threads))
     assert digests == {things.digest()}
+
+
+def test_each_run_depends_on_the_files_behind_a_pin_that_it_reuses(library):
+    runs = f"for name in 'ab':\n    with unstale.run(name):\n        indicators.pin({DOCUMENT})\n"
+    library.write("table.txt", "1")
+    library.edit("lib.py", 'inputs="tables"', 'inputs="table.txt"')
+    library.write("exp.py", f"import time, unstale\nfrom lib import indicators\ntime.sleep(2)\n{runs}")
+    library.python("exp.py")
+    library.write("table.txt", "2")
+    assert library.states() == {"a": "stale", "b": "stale"}

@@ -193,3 +193,16 @@ def test_an_interpreter_that_is_gone_gives_way_to_the_one_on_path(project, tmp_p
     (tmp_path / "env").unlink()
     project.edit("exp.py", "1", "2")
     assert "y: 1 -> 2" in project.unstale("rerun", "--yes").stdout
+
+
+def test_redirections_are_repeated_unless_a_whole_script_shares_them(project):
+    project.write("in put.txt", "1")
+    project.write("a.py", "import sys, unstale\nprint(unstale.record('y', sys.stdin.read()))\n")
+    project.write("b.py", "import unstale\nprint(unstale.record('z', 1))\n")
+    project.bash("python a.py < 'in put.txt' > a.txt; bash -c 'python b.py; echo more' > all.txt; true")
+    project.write("in put.txt", "2")
+    project.edit("b.py", "1", "2")
+    assert "a.py < 'in put.txt' > a.txt" in project.unstale("status").stdout
+    project.unstale("rerun", "--yes")
+    assert (project.read("a.txt"), project.read("all.txt")) == ("2\n", "1\nmore\n")
+    assert project.states() == {"a": "fresh", "b": "fresh"}

@@ -260,3 +260,17 @@ def test_an_ordinary_week(project, tmp_path):
     project.edit(clone / "models.py", "== labels", "!= labels")
     project.unstale("check", code=1, **bare)
     assert "predict(features) == labels" in project.unstale("why", "accuracy", cwd=clone).stdout
+
+
+def test_uses_takes_an_attribute_or_a_nested_function_for_what_holds_it(project):
+    project.write("s.py", "class C:\n    n = 1\ndef f():\n    def g(): return C.n\n    return g()\nf()\n")
+    project.unstale("run", "s", "--", "python", "s.py")
+    for typed, subject in [("C.n", "s.py::C"), ("f.g", "s.py::f")]:
+        found = json.loads(project.unstale("uses", f"s.py::{typed}", "--json").stdout)
+        assert (found["subject"], [run["run"] for run in found["runs"]]) == (subject, ["s"])
+
+
+def test_a_moved_script_is_named_before_all_that_it_imported(project):
+    project.write("a.py", "import unstale, click\nunstale.record('y', 1)\n")
+    project.bash("python a.py; mv a.py b.py")
+    assert project.unstale("status").stdout.splitlines()[1] == "  a.py was moved to b.py"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from types import CodeType, FunctionType, MappingProxyType, MemberDescriptorType, MethodType, ModuleType
+from types import FunctionType, MappingProxyType, MemberDescriptorType, MethodType, ModuleType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,8 +20,8 @@ __all__ = ["FunctionType"]
 
 STANDARD_FOLDERS = [os.path.dirname(os.__file__), os.path.join(sys.base_prefix, "DLLs"), os.path.dirname(__file__)]
 
-# Larger arrays are not compared again at each call.
-WATCHED_BYTES = 1 << 20
+# No copy is kept of a larger array: its checksum is compared at each call.
+COPIED_BYTES = 1 << 20
 
 # By top-level package: objects that decide no result, and objects whose value changes with use.
 INERT = {"__future__", "abc", "logging", "loguru", "structlog", "thread", "tqdm", "unstale"}
@@ -201,8 +201,7 @@ def _data(thing: Any) -> tuple[Parts, Check] | None:
         return (thing.data, thing.mask, thing.fill_value), None
     if bases & {"numpy.ndarray", "numpy.generic"}:
         contents = thing.tolist() if thing.dtype.hasobject else thing.tobytes()
-        check = _same(thing.tobytes) if thing.nbytes <= WATCHED_BYTES else None
-        return (str(thing.dtype), thing.shape, contents), check
+        return (str(thing.dtype), thing.shape, contents), _same_array(thing)
     if "torch.Tensor" in bases:
         data = thing.detach().cpu()
         exact = data.float() if "bfloat" in str(data.dtype) else data
@@ -232,6 +231,16 @@ def _frame(thing: Any, bases: set[str]) -> tuple[Parts, Check] | None:
 def _same(read: Callable[[], object]) -> Check:
     before = read()
     return lambda: read() == before
+
+
+def _same_array(array: Any) -> Check:
+    if array.nbytes <= COPIED_BYTES or array.dtype.hasobject:
+        return _same(array.tobytes)
+    if not array.flags.writeable and not hasattr(array.base, "flags"):
+        return None
+    import zlib
+
+    return _same(lambda: zlib.crc32(array.ravel("K").view("u1")))
 
 
 def _same_objects(read: Callable[[], list[Any]]) -> Check:
@@ -387,68 +396,3 @@ def source_files(start: str) -> list[tuple[str, str]]:
     files = (os.path.join(folder, name) for folder, _, names in os.walk(package) for name in names)
     named = ((os.path.relpath(file, os.path.dirname(package)).replace(os.sep, "."), file) for file in files)
     return sorted((name, file) for name, file in named if name.endswith(".py") and name.startswith(start))
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if type(constant) is CodeType:
-            yield from _nested(constant)
-
-
-def _spelling(constant: object) -> object:
-    if type(constant) is CodeType:
-        code = constant
-        shape = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags & 0x2AC
-        names = code.co_names, code.co_varnames, code.co_freevars
-        return code.co_code, code.co_exceptiontable, shape, names, _spelling(code.co_consts)
-    if type(constant) is tuple:
-        return tuple(map(_spelling, constant))
-    return sorted(map(ascii, constant)) if type(constant) is frozenset else ascii(constant)
-
-
-def bytecode(code: CodeType) -> tuple[str, list[str]]:
-    """A text that tells what code does wherever it stands in its file, and the names that it may look up."""
-    names = [*code.co_freevars, *(name for inner in _nested(code) for name in inner.co_names)]
-    return ascii(_spelling(code)), list(dict.fromkeys(names))
-
-
-_compiled: dict[bytes, dict[str, list[CodeType]]] = {}
-
-
-def twin(code: CodeType, source: bytes) -> CodeType | None:
-    """The code object in `source` that does what `code` does."""
-    if source not in _compiled:
-        _compiled[source] = {}
-        for other in _compile(source):
-            _compiled[source].setdefault(other.co_qualname, []).append(other)
-    named = _compiled[source].get(code.co_qualname, [])
-    if code in named:
-        return code
-    return next((other for other in named if _spelling(other) == _spelling(code)), None)
-
-
-def _compile(source: bytes) -> list[CodeType]:
-    import warnings
-
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return list(_nested(compile(source, "<unstale>", "exec", dont_inherit=True)))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return []
-
-
-def positions(code: CodeType, source: bytes) -> list[tuple[int, int]]:
-    """The line and column at which the source of each of a lambda's instructions starts."""
-    found = [(line, column) for line, _, column, end in code.co_positions() if line and column is not None and end]
-    if found:
-        return found
-    # Python 3.12 keeps no position for a body that is a constant.
-    import ast
-
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno:
-            inner = _nested(compile(ast.Expression(node), "<unstale>", "eval"))
-            if any(_spelling(other) == _spelling(code) for other in inner):
-                return [(node.body.lineno, node.body.col_offset)]
-    return []

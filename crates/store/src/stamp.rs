@@ -9,6 +9,8 @@ use unstale_syntax::Hash;
 
 /// File systems round times, FAT to two seconds, so a write this soon after another may keep the stamp.
 const YOUNG_NANOS: i64 = 2_000_000_000;
+/// The kernel stamps files by a clock that lags by up to this much.
+pub const TICK_NANOS: i64 = 10_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {

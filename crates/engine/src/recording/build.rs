@@ -2,51 +2,27 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::env;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use unstale_store::handle;
-use unstale_store::record::{Code, Command, Doubt, Origin, Python, Record, Recorded, Status, Tracking};
+use unstale_store::record::{Code, Doubt, Origin, Python, Record, Recorded, Status, Tracking};
 use unstale_store::stamp::{Kind, Stamp};
-use unstale_syntax::summary::{Flags, Root, Summary, Sym};
-use unstale_trace::{Function, Seen};
+use unstale_trace::Seen;
 
-use super::carried::Mentions;
+use super::Launch;
 use super::code::Assembly;
 use super::data::Data;
 use super::hasher::Hasher;
-use super::redirections::Redirections;
-use super::{mentioned, naming, notebook, own_cache, ranks, recall, save};
+use super::{named_files, naming, notebook, own_cache, recall, save};
 use crate::judge::Nearby;
 use crate::origin::{Distribution, Origins};
-use crate::sources::{Parsed, Snapshot};
+use crate::sources::Parsed;
 use crate::{Error, Project, paths, secrets};
 
 /// Inputs up to this size are read for words, until this much has been read in all.
 const SMALL_TEXT: u64 = 256 << 10;
 const MOST_TEXT: u64 = 4 << 20;
-
-/// Variables that describe the machine or the login, and are not kept with a command.
-const AMBIENT: &str = "HOME PATH PWD OLDPWD USER USERNAME LOGNAME SHELL TERM HOSTNAME TMPDIR DISPLAY COLUMNS VIRTUAL_ENV \
-    CONDA_PREFIX SLURM_JOB_ID";
-/// Variables that the interpreter reads, and that a command needs.
-const STEERING: &str = "PYTHONPATH PYTHONHASHSEED";
-
-/// How a process was started.
-#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
-pub struct Launch {
-    #[serde(skip)]
-    pub variables: BTreeMap<String, String>,
-    pub argv: Vec<String>,
-    pub folder: PathBuf,
-    pub script: Option<PathBuf>,
-    pub redirections: Redirections,
-    /// In a kernel, where `script` is the notebook.
-    pub executed: Option<notebook::Executed>,
-    #[serde(skip)]
-    pub rank: Option<ranks::Rank>,
-}
 
 /// What a process that records many runs works out only once.
 #[derive(Default)]
@@ -69,37 +45,6 @@ pub struct Builder<'a> {
     pub memory: &'a Memory,
     pub hasher: &'a Hasher,
     pub launch: &'a Launch,
-}
-
-/// The variables that are text.
-pub fn environment() -> BTreeMap<String, String> {
-    env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?))).collect()
-}
-
-impl Launch {
-    pub fn here(argv: Vec<String>, script: Option<PathBuf>) -> Self {
-        Self {
-            variables: environment(),
-            argv,
-            folder: env::current_dir().unwrap_or_default(),
-            script,
-            ..Self::default()
-        }
-    }
-
-    /// With the values that these variables had at the start, whatever the program has set since.
-    pub fn command<'n>(&self, project: &Project, names: impl Iterator<Item = &'n String>) -> Command {
-        let steering = STEERING.split(' ').filter(|name| self.variables.contains_key(*name));
-        let names = names
-            .map(String::as_str)
-            .filter(|name| !name.starts_with("UNSTALE_") && !unstale_syntax::among(AMBIENT, name));
-        let variables =
-            &names.chain(steering).map(|name| (name.to_owned(), self.variables.get(name).cloned())).collect();
-        let folder = Some(project.paths.portable(&self.folder)).filter(|folder| folder != ".");
-        let Redirections { input, output } = &self.redirections;
-        let [stdin, stdout] = [input, output].map(|file| file.as_ref().map(|file| project.paths.portable(file)));
-        Command { stdin, stdout, ..secrets::command(&self.argv, folder.unwrap_or_default(), variables, &project.paths) }
-    }
 }
 
 impl Builder<'_> {
@@ -181,7 +126,7 @@ impl Builder<'_> {
                 self.add_code(seen, previous.as_ref().map(|it| &*it.code), &mut record);
             }
         });
-        mentioned::add_for_unobserved(project, seen, &mut record);
+        named_files::add_for_unobserved(project, seen, &mut record);
         self.drop_secrets_tried_as_paths(&mut record);
         notebook::mark_last_cell(self, &mut record);
         tidy(&mut record);
@@ -267,63 +212,6 @@ impl Builder<'_> {
             }
         }
         texts
-    }
-
-    fn summary(&self, loaded: &Seen, function: &Function) -> Option<&Summary> {
-        let module = loaded.loads(&function.file).next()?;
-        self.memory.parsed.of_snapshot(self.project, &Snapshot { raw: module.raw, text: module.text.clone() })
-    }
-
-    fn bodies(
-        &self,
-        loaded: &Seen,
-        function: &Function,
-    ) -> Vec<(&unstale_syntax::summary::Item, &unstale_syntax::summary::Function)> {
-        let Some(summary) = self.summary(loaded, function) else { return Vec::new() };
-        let unit = summary.unit_of(&function.qualified, function.line).ok().flatten().unwrap_or_default();
-        summary
-            .definitions(unit)
-            .into_iter()
-            .map(|at| summary.item(at))
-            .filter_map(|item| Some((item, item.function()?)))
-            .collect()
-    }
-
-    pub fn mentions(&self, loaded: &Seen, functions: &mut dyn Iterator<Item = &Function>) -> Mentions {
-        let mut found = Mentions::default();
-        for function in functions {
-            let in_file = |name| (function.file.clone(), name);
-            found.own.extend(function.qualified.split('.').map(Sym::of).map(in_file));
-            for code in
-                self.bodies(loaded, function).iter().flat_map(|(item, it)| item.evaluated().chain([it.body.get()]))
-            {
-                let globals = code
-                    .mentions
-                    .iter()
-                    .filter_map(|it| if let Root::Global(name) = it.root { Some(name) } else { None });
-                found.own.extend(globals.chain(code.words.iter().copied()).map(in_file));
-                found.foreign.extend(&code.attributes);
-                found.foreign.extend(code.imports.iter().filter_map(|import| import.member.as_deref().map(Sym::of)));
-                found.stateful.extend(code.flags.contains(Flags::KEEPS_STATE).then(|| function.file.clone()));
-            }
-        }
-        found
-    }
-
-    pub fn is_cached(&self, loaded: &Seen, function: &Function) -> bool {
-        self.bodies(loaded, function).iter().any(|(_, it)| it.cached)
-    }
-
-    /// A worker's memory cannot be looked at from here, so its past counts if any of that code can keep state.
-    pub fn add_worker_state(&self, loaded: &Seen, seen: &mut Seen, pooled: &Seen) {
-        let keeps_state = |function| {
-            self.bodies(loaded, function)
-                .iter()
-                .any(|(_, it)| it.cached || it.body.get().flags.contains(Flags::KEEPS_STATE))
-        };
-        if pooled.code.iter().any(|(function, _)| keeps_state(function)) {
-            seen.inherit(pooled);
-        }
     }
 }
 

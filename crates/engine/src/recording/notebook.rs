@@ -13,7 +13,8 @@ use unstale_syntax::notebook::{Cell, script};
 use unstale_syntax::summary::Summary;
 use unstale_trace::{Event, File, Function, Module, Seen};
 
-use super::build::{Builder, Launch, Name};
+use super::Launch;
+use super::build::{Builder, Name};
 use super::{Caller, Session};
 use crate::notebook::Saved;
 

@@ -9,10 +9,10 @@ use unstale_store::stamp::{self, Kind, Stamp};
 use unstale_syntax::among;
 use unstale_trace::{Event, Expected, Listing, Spawn};
 
-use super::build::environment;
+use super::launch::environment;
 use super::system::System;
 use super::watch::split_glob;
-use super::{mentioned, shell};
+use super::{named_files, shell};
 
 const DEEPEST_SCRIPT: usize = 4;
 /// The endings of files that another interpreter runs, and that may name more files.
@@ -150,11 +150,11 @@ impl Examiner<'_> {
         if depth >= DEEPEST_SCRIPT || self.system.owns(path) || !self.searched.insert(path.to_owned()) {
             return;
         }
-        let text = mentioned::text_of(path);
+        let text = named_files::text_of(path);
         if as_shell {
             self.script(&String::from_utf8_lossy(&text), depth);
         }
-        for file in mentioned::files(&text, &[&self.folder, path.parent().unwrap_or(path)]) {
+        for file in named_files::files(&text, &[&self.folder, path.parent().unwrap_or(path)]) {
             self.argument(file, depth + 1);
         }
         self.events.push(Event::Note(
@@ -191,7 +191,7 @@ impl Examiner<'_> {
         }
         // A `cd` may have been in a subshell.
         if std::mem::replace(&mut self.folder, start) != self.folder {
-            mentioned::files(text.as_bytes(), &[&self.folder])
+            named_files::files(text.as_bytes(), &[&self.folder])
                 .into_iter()
                 .for_each(|file| self.argument(file, depth + 1));
         }

@@ -13,8 +13,9 @@ use unstale_store::stamp;
 use unstale_syntax::Hash;
 use unstale_trace::{Event, Seen, journal};
 
+use super::Launch;
 use super::Session;
-use super::build::{Builder, Launch, Name};
+use super::build::{Builder, Name};
 
 /// Set by a rank for its children, which inherit its other variables and are no ranks.
 pub const CLAIMED: &str = "UNSTALE_RANK";

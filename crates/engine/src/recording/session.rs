@@ -8,12 +8,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use unstale_store::record::{Origin, Recorded, Status};
 use unstale_store::stamp::Stamp;
 use unstale_trace::family::Family;
-use unstale_trace::{Event, File, FileUse, Function, How, Interpreter, Seen};
+use unstale_trace::{Event, File, Function, How, Interpreter, Seen};
 
-use super::build::{Builder, Launch, Memory, Name};
+use super::Launch;
+use super::build::{Builder, Memory, Name};
 use super::bulk::Bulk;
 use super::carried::{Boundary, Carrier};
-use super::data::is_named_as_log;
 use super::hasher::Hasher;
 use super::memos::Memos;
 use super::queries::Values;
@@ -54,7 +54,7 @@ pub struct Session {
     pub(super) carrier: Carrier,
     pub(super) memos: Memos,
     /// The files that had been written when the first run began, if they held anything.
-    settled: FxHashMap<File, Stamp>,
+    pub(super) settled: FxHashMap<File, Stamp>,
     pub(super) values: Values,
     /// Fingerprints of what has been reported since the last run boundary.
     pub(super) recent: FxHashSet<u64>,
@@ -71,7 +71,7 @@ pub struct Session {
     /// How many values, parameters and artifacts the implicit run has been given.
     pub(super) products: usize,
     pub(super) wrapper: Option<String>,
-    runs: u64,
+    pub(super) runs: u64,
     started: Instant,
     /// For the user, on standard error.
     pub notices: Vec<String>,
@@ -278,11 +278,7 @@ impl Session {
         }
         self.gather_children();
         self.memos.boundary(std::mem::take(&mut boundary.hits), !self.open.is_empty());
-        if self.runs == 0 {
-            let written = self.outside.files.iter().filter(|(_, it)| it.wrote.is_some());
-            let stamped = written.filter_map(|(file, _)| Some((file.clone(), Stamp::of(Path::new(file))?)));
-            self.settled = stamped.filter(|(_, stamp)| stamp.size > 0).collect();
-        }
+        self.settle();
         self.runs += 1;
         let (id, mut seen) = (RunId(self.runs), Seen::default());
         self.open.iter().for_each(|outer| seen.inherit(&outer.seen));
@@ -330,36 +326,6 @@ impl Session {
         self.values.stored(&run.name, run.seen.values.keys());
         // Every later cell can reach what the run left in the kernel.
         if self.launch.executed.is_some() { &mut self.outside } else { &mut self.finished }.inherit(&run.seen);
-    }
-
-    fn has_implicit_run(&self) -> bool {
-        // A kernel stores its own as each cell ends.
-        !self.is_worker && self.wrapper.is_none() && self.launch.executed.is_none()
-    }
-
-    /// Whether code outside the runs has been writing a file since they began, as a table of their results is written.
-    /// It is the implicit run's, which rests on them all.
-    fn is_late(&self, file: &File, it: &FileUse) -> bool {
-        let path = Path::new(file);
-        it.wrote.is_some()
-            && !is_named_as_log(path)
-            && self.settled.get(file).is_none_or(|was| Stamp::of(path) != Some(*was))
-    }
-
-    /// Whether the process has done something outside its named runs that a reader could take for a result.
-    fn has_implicit_results(&self) -> bool {
-        let Seen { values, params, reads, .. } = &self.outside;
-        let is_result = |(file, it): (&File, &FileUse)| {
-            let is_kept = || {
-                let path = Path::new(file);
-                path.exists() && !self.project.config.files.exclude.matches(&self.project.paths.portable(path))
-            };
-            let is_drawn = it.wrote.is_some_and(|it| it.figure);
-            it.artifact
-                || self.runs == 0 && it.input.is_some()
-                || (is_drawn || self.runs > 0 || !reads.is_empty()) && self.is_late(file, it) && is_kept()
-        };
-        !values.is_empty() || self.runs == 0 && !params.is_empty() || self.outside.files.iter().any(is_result)
     }
 
     pub(super) fn builder(&self) -> Builder<'_> {

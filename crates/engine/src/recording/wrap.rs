@@ -12,7 +12,8 @@ use unstale_store::stamp::{self, Kind, Stamp};
 use unstale_trace::family::{self, Family};
 use unstale_trace::{Event, Seen};
 
-use super::build::{Builder, Launch, Memory, Name};
+use super::Launch;
+use super::build::{Builder, Memory, Name};
 use super::hasher::{self, Hasher};
 use super::session::WRAPPED;
 use super::system::System;

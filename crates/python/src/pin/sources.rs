@@ -13,7 +13,7 @@ use unstale_engine::store::parallel::lock;
 use unstale_engine::syntax::reach::{self, Code, Function, Outline, Reference, Root, Usage};
 
 use super::origins::{self, Owner};
-use super::{Dict, Object, helper, id};
+use super::{Dict, Object, id};
 use crate::tracer;
 
 /// What is known of one code object.
@@ -146,7 +146,7 @@ impl Sources {
             return Ok(body);
         }
         for version in versions {
-            let twin = helper(code.py(), "twin")?.call1((code, PyBytes::new(code.py(), &version.text)))?;
+            let twin = compiled(code.py(), "twin")?.call1((code, PyBytes::new(code.py(), &version.text)))?;
             if !twin.is_none()
                 && let Some(body) = find(version, &twin, name)?
             {
@@ -174,7 +174,7 @@ fn loaded_texts(path: &Path) -> (Vec<Arc<[u8]>>, bool) {
 fn find(version: &Version, code: &Object<'_>, name: &str) -> PyResult<Option<Body>> {
     let line = code.getattr(intern!(code.py(), "co_firstlineno"))?.extract()?;
     let positions = || {
-        helper(code.py(), "positions")
+        compiled(code.py(), "positions")
             .and_then(|read| read.call1((code, PyBytes::new(code.py(), &version.text)))?.extract())
             .unwrap_or_default()
     };
@@ -182,7 +182,7 @@ fn find(version: &Version, code: &Object<'_>, name: &str) -> PyResult<Option<Bod
 }
 
 fn bytecode(code: &Object<'_>) -> PyResult<Body> {
-    let (text, mut names): (String, Vec<String>) = helper(code.py(), "bytecode")?.call1((code,))?.extract()?;
+    let (text, mut names): (String, Vec<String>) = compiled(code.py(), "bytecode")?.call1((code,))?.extract()?;
     let path = |name: &String| reach::Path { root: Root::Outer(name.clone()), steps: Vec::new() };
     let references = names.iter().map(|name| Reference { path: path(name), usage: Usage::Whole }).collect();
     names.sort();
@@ -192,4 +192,8 @@ fn bytecode(code: &Object<'_>) -> PyResult<Body> {
         mentions: names,
         ..Code::default()
     })))
+}
+
+fn compiled<'py>(py: Python<'py>, name: &str) -> PyResult<Object<'py>> {
+    py.import("unstale._compiled")?.getattr(name)
 }

@@ -31,6 +31,9 @@ def large(project):
         ("m0.py", "def idle", "def round(x): return 0\ndef idle", "stale"),
         ("m0.py", "K = 0", "K = 1", "stale"),
         ("m0.py", "x + K", "x - K", "stale"),
+        ("m0.py", "x + K", "x + 1", "stale"),
+        ("m0.py", "x + K", "x + K + idle()", "stale"),
+        ("m0.py", "used(x)", "used(x, y=K)", "stale"),
         ("m1.py", "Old", "Newer", "stale"),
         ("m2.py", "def idle", "print()\ndef idle", "stale"),
         ("listed.py", "def one", "def two(): pass\ndef one", "stale"),
@@ -39,9 +42,10 @@ def large(project):
 def test_an_edit_is_judged_alike_with_and_without_the_cache(large, file, old, new, state):
     large.edit(file, old, new)
     assert large.states() == {"exp": state}
+    with_cache = large.status()
     shutil.rmtree(large.root / ".unstale/cache")
-    assert large.states() == {"exp": state}
-    assert large.states() == {"exp": state}
+    assert large.status() == with_cache
+    assert large.status() == with_cache
 
 
 def test_recording_again_gives_the_record_that_a_first_time_would(large):

@@ -9,6 +9,7 @@ use unstale_store::record::Code;
 use unstale_syntax::Hash;
 
 use crate::sources::{Sources, shelf};
+use crate::verdict::{Cause, Reason};
 use crate::{Project, code};
 
 /// With fewer files than this, the footprint itself is as quick.
@@ -40,15 +41,16 @@ pub fn keep(project: &Project, sources: &Sources, code: &Code, footprint: &Footp
     }
 }
 
-/// Whether today's footprint is known to equal the record's.
-pub fn holds(project: &Project, sources: &Sources, code: &Code) -> bool {
-    let bytes = name(code).and_then(|name| project.store.cache.get(&shelf("baselines"), &name));
-    let Some(Baseline { raws, interest }) = bytes.and_then(|bytes| postcard::from_bytes(&bytes).ok()) else {
-        return false;
-    };
-    let mut edited = code.files.keys().zip(raws).filter(|(path, raw)| sources.raw(path) != Some(*raw));
-    edited.all(|(path, raw)| match (sources.earlier(raw), sources.parse(path)) {
-        (Some(old), Some(Ok(new))) => interest.is_untouched(path, old, new),
-        _ => false,
-    })
+/// How today's footprint differs from the record's, if that is known: at most in the hashes of functions that ran.
+pub fn differences(project: &Project, sources: &Sources, code: &Code) -> Option<Vec<Reason>> {
+    let bytes = project.store.cache.get(&shelf("baselines"), &name(code)?)?;
+    let (Baseline { raws, interest }, mut reasons) = (postcard::from_bytes(&bytes).ok()?, Vec::new());
+    for ((path, file), raw) in code.files.iter().zip(raws).filter(|((path, _), raw)| sources.raw(path) != Some(*raw)) {
+        for (unit, (was, now)) in interest.reworked(path, sources.earlier(raw)?, sources.parse(path)?.as_ref().ok()?)? {
+            file.ran.get(unit).filter(|&&recorded| recorded == was)?;
+            let reason = Reason::new(format!("{path}::{unit}"), Cause::Code { name: None, note: None });
+            reasons.push(reason.hashes(Some(was), Some(now)));
+        }
+    }
+    Some(reasons)
 }

@@ -24,7 +24,7 @@ pub struct Snapshot {
 
 /// Summaries by raw hash. A process that records many runs keeps one.
 #[derive(Default)]
-pub struct Parsed(FrozenMap<Hash, Box<Result<Summary, SyntaxError>>>);
+pub struct Parsed(elsa::sync::FrozenMap<Hash, Box<Result<Summary, SyntaxError>>>);
 
 impl Parsed {
     pub fn of_snapshot(&self, project: &Project, snapshot: &Snapshot) -> Option<&Summary> {
@@ -48,8 +48,8 @@ impl<'a> Sources<'a> {
         Self { project, parsed, snapshots, raws: RefCell::new(raws), listings: FrozenMap::new() }
     }
 
-    pub fn has_snapshot(&self, path: &str) -> bool {
-        self.snapshots.contains_key(path)
+    pub fn snapshots(&self) -> &FxHashMap<String, Snapshot> {
+        &self.snapshots
     }
 
     /// `None` for a file that is not there.

@@ -1,5 +1,7 @@
 //! What working out a footprint looked at. An edit that touches none of it gives the same footprint, so the commonest
-//! edits (comments, functions that never ran, new functions) are judged from the edited file alone.
+//! edits (comments, functions that never ran, new functions, a number or an operator) are judged from the edited file.
+
+use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
@@ -55,16 +57,21 @@ impl Interest {
         }
     }
 
-    pub fn is_untouched(&self, path: &str, old: &Summary, new: &Summary) -> bool {
+    /// The functions whose bodies were read and differ, with their old and new hashes, if they still mention and do the
+    /// same. `None` if the edit touches anything else.
+    pub fn reworked<'s>(&self, path: &str, old: &'s Summary, new: &Summary) -> Option<BTreeMap<&'s str, (Hash, Hash)>> {
+        let mut reworked = BTreeMap::new();
         let has = |list: &[Hash], unit: &str| list.binary_search(&mix(text_hash(path), text_hash(unit))).is_ok();
         let is_open = self.open.binary_search(&text_hash(path)).is_ok();
         let counts = |item: &&Item| is_open || !self.is_idle(item) || has(&self.bodies, &item.label);
-        let is_same = |(was, now): (&Item, &Item)| {
+        let is_same = |(was, now): (&'s Item, &Item)| {
             let (body, text) = (has(&self.bodies, &was.label), has(&self.texts, &was.label));
+            let label = was.label.as_str();
             let alike = match (&was.kind, &now.kind) {
                 (Kind::Function(was), Kind::Function(now)) => {
+                    reworked.extend((body && was.unit != now.unit).then_some((label, (was.unit, now.unit))));
                     (was.signature, was.deferred) == (now.signature, now.deferred)
-                        && (!body || was.unit == now.unit)
+                        && (!body || was.body == now.body)
                         && (!text || (was.doc, was.text) == (now.doc, now.text))
                 }
                 (Kind::Class(was), Kind::Class(now)) => was.unit == now.unit && (!text || was.doc == now.doc),
@@ -74,11 +81,13 @@ impl Interest {
             };
             alike && (&was.label, was.hash, &was.binds, &was.header) == (&now.label, now.hash, &now.binds, &now.header)
         };
-        let [was, now] = [old, new].map(|summary| summary.items.iter().filter(counts).collect::<Vec<_>>());
-        old.lazy_annotations == new.lazy_annotations
+        let (was, now) =
+            (Vec::from_iter(old.items.iter().filter(counts)), Vec::from_iter(new.items.iter().filter(counts)));
+        let is_alike = old.lazy_annotations == new.lazy_annotations
             && (old.doc == new.doc || !has(&self.texts, crate::MODULE))
             && was.len() == now.len()
-            && was.into_iter().zip(now).all(is_same)
+            && was.into_iter().zip(now).all(is_same);
+        is_alike.then_some(reworked)
     }
 
     /// A plain function whose name nobody asked for.

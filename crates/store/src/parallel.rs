@@ -9,8 +9,10 @@ use std::thread;
 const MOST_THREADS: usize = 16;
 const STACK: usize = 16 << 20;
 
-static CORES: LazyLock<usize> =
-    LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS));
+pub fn cores() -> usize {
+    static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+    CORES.min(MOST_THREADS)
+}
 
 /// Locks even after a panic: the user's program goes on, and so must we.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -33,7 +35,7 @@ pub fn map<'a, T: Sync, R: Send>(items: &'a [T], grain: usize, work: impl Fn(&'a
         }
     };
     let mut done = thread::scope(|scope| {
-        let helpers: Vec<_> = (1..CORES.min(batches.len()))
+        let helpers: Vec<_> = (1..cores().min(batches.len()))
             .filter_map(|_| thread::Builder::new().stack_size(STACK).spawn_scoped(scope, drain).ok())
             .collect();
         let mut done = drain();

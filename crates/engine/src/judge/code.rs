@@ -1,24 +1,22 @@
 //! Whether the code that a run depends on is still the same.
 
-use std::collections::BTreeMap;
-
-use rustc_hash::FxHashMap;
-use unstale_footprint::finder::{self, Found};
-use unstale_footprint::{Entry, Footprint, INIT, MODULE, SCHEME, Why, World, fold, known};
-use unstale_store::content;
+use rustc_hash::{FxHashMap, FxHashSet};
+use unstale_footprint::finder::{self};
+use unstale_footprint::{MODULE, SCHEME, Why, World};
 use unstale_store::record::{Code, CodeFile, Record};
+use unstale_store::{Shared, content, parallel};
 use unstale_syntax::Hash;
-use unstale_syntax::summary::{Sym, is_standard, may_be_missing};
 
 use super::Judge;
+use super::changes::differences;
+use super::imports::{Shadows, gains_init, import_reasons, shadowed};
 use crate::baseline;
-use crate::code::{self, MAIN};
+use crate::code::{self};
 use crate::sources::{SNAPSHOTS, Snapshot, Sources, python_files};
 use crate::verdict::{Cause, Reason};
 use crate::{git, paths};
 
-const FOLDED: &str = "a constant, import or class that the run uses";
-
+const FILES_A_THREAD: usize = 400;
 /// One for each way of finding modules.
 #[derive(Default)]
 struct Worlds<'s>(FxHashMap<Finding<'s>, World<'s>>);
@@ -32,8 +30,6 @@ impl<'s> Worlds<'s> {
     }
 }
 
-type Shadows<'r> = FxHashMap<(&'r [String], &'r str, Option<&'r str>), Option<Reason>>;
-
 impl Judge<'_> {
     pub fn code_reasons(&self, record: &Record) -> Vec<Reason> {
         self.all_code_reasons(&self.sources(), &[record]).concat()
@@ -43,38 +39,52 @@ impl Judge<'_> {
     pub(super) fn all_code_reasons<'s>(&self, sources: &'s Sources, records: &[&'s Record]) -> Vec<Vec<Reason>> {
         let distinct: FxHashMap<usize, &Code> = records.iter().map(|it| (it.code.address(), &*it.code)).collect();
         sources.hash_all(distinct.values().flat_map(|code| code.files.keys()).map(String::as_str));
-        let (mut worlds, mut shadows, mut known) = (Worlds::default(), Shadows::default(), FxHashMap::default());
-        let judge = |record: &&'s Record| {
-            self.notebook_reasons(sources, record).unwrap_or_else(|| {
-                let work = || self.section_reasons(sources, &record.code, &mut worlds, &mut shadows);
-                known.entry(record.code.address()).or_insert_with(work).clone()
-            })
-        };
-        records.iter().map(judge).collect()
+        let (mut shadows, mut known, mut open) = (Shadows::default(), FxHashMap::default(), Vec::new());
+        let of_notebooks: Vec<_> = records.iter().map(|record| self.notebook_reasons(sources, record)).collect();
+        for (record, _) in records.iter().zip(&of_notebooks).filter(|(_, reasons)| reasons.is_none()) {
+            known.entry(record.code.address()).or_insert_with(|| {
+                let reasons = self.without_footprint(sources, &record.code, &mut shadows);
+                open.extend(reasons.is_none().then_some(&record.code));
+                reasons.unwrap_or_default()
+            });
+        }
+        known.extend(open.iter().map(|code| code.address()).zip(self.by_footprint(sources, &open)));
+        let each = records.iter().zip(of_notebooks);
+        each.map(|(record, reasons)| reasons.unwrap_or_else(|| known[&record.code.address()].clone())).collect()
     }
 
-    fn section_reasons<'s>(
+    fn without_footprint<'s>(
         &self,
-        sources: &'s Sources,
+        sources: &Sources,
         code: &'s Code,
-        worlds: &mut Worlds<'s>,
         shadows: &mut Shadows<'s>,
-    ) -> Vec<Reason> {
+    ) -> Option<Vec<Reason>> {
         let (shadowed, gains_init) = (shadowed(sources, code, shadows), gains_init(sources, code));
-        let edited: Vec<&str> = code
-            .files
-            .iter()
-            .filter(|(path, file)| sources.raw(path) != Some(file.raw))
-            .map(|(path, _)| &**path)
-            .collect();
+        let edited = edited(sources, code);
         if edited.is_empty() && !gains_init || !shadowed.is_empty() {
-            return shadowed;
+            return Some(shadowed);
         }
-        if !gains_init && baseline::holds(self.project, sources, code) {
-            return edited.iter().map(|path| cosmetic(sources, code, path)).collect();
+        match (!gains_init).then(|| baseline::differences(self.project, sources, code)).flatten() {
+            Some(reasons) => Some(self.with_cosmetic(sources, code, reasons)),
+            None => Some(self.obstacles(sources, code, &edited)).filter(|obstacles| !obstacles.is_empty()),
         }
-        let obstacles = self.obstacles(sources, code, &edited);
-        if obstacles.is_empty() { self.compare(sources, worlds.of(sources, code), code, &edited) } else { obstacles }
+    }
+
+    /// Each thread starts its own worlds, which is worth it only for large footprints.
+    fn by_footprint(&self, sources: &Sources, sections: &[&Shared<Code>]) -> Vec<Vec<Reason>> {
+        let files: usize = sections.iter().map(|code| code.files.len()).sum();
+        let share = sections.len().div_ceil(if files < 2 * FILES_A_THREAD {
+            1
+        } else {
+            parallel::cores().min(files / FILES_A_THREAD)
+        });
+        let snapshots = sources.snapshots();
+        let judge = |sections: &&[&Shared<Code>]| {
+            let sources = Sources::new(self.project, &self.parsed, snapshots.clone());
+            let mut worlds = Worlds::default();
+            Vec::from_iter(sections.iter().map(|code| self.compare(&sources, worlds.of(&sources, code), code)))
+        };
+        parallel::map(&Vec::from_iter(sections.chunks(share.max(1))), 1, judge).concat()
     }
 
     /// What keeps today's footprint from being worked out at all.
@@ -106,7 +116,7 @@ impl Judge<'_> {
         unparsable.collect()
     }
 
-    fn compare<'s>(&self, sources: &Sources, world: &mut World<'s>, code: &'s Code, edited: &[&str]) -> Vec<Reason> {
+    fn compare<'s>(&self, sources: &Sources, world: &mut World<'s>, code: &'s Code) -> Vec<Reason> {
         let footprint = world.footprint(&code::observations(code));
         let mut reasons = Vec::new();
         let (none, mut orders) = (CodeFile::default(), Vec::new());
@@ -141,14 +151,16 @@ impl Judge<'_> {
         if reasons.is_empty() {
             baseline::keep(self.project, sources, code, &footprint);
         }
+        self.with_cosmetic(sources, code, reasons)
+    }
+
+    /// Marks the changes that the settings ignore, and adds the edited files that no reason names.
+    fn with_cosmetic(&self, sources: &Sources, code: &Code, mut reasons: Vec<Reason>) -> Vec<Reason> {
         let ignore = &self.project.config.freshness.ignore;
-        reasons
-            .iter_mut()
-            .filter(|reason| ignore.matches(&reason.subject))
-            .for_each(|reason| reason.cause = Cause::Ignored);
-        let is_named = |path: &str| reasons.iter().any(|reason| reason.subject.split("::").next() == Some(path));
-        let rest: Vec<_> =
-            edited.iter().filter(|path| !is_named(path)).map(|path| cosmetic(sources, code, path)).collect();
+        reasons.iter_mut().filter(|it| ignore.matches(&it.subject)).for_each(|it| it.cause = Cause::Ignored);
+        let named: FxHashSet<&str> = reasons.iter().filter_map(|reason| reason.subject.split("::").next()).collect();
+        let cosmetic = |path| Reason::new(path, Cause::Cosmetic).hashes(Some(code.files[path].raw), sources.raw(path));
+        let rest = Vec::from_iter(edited(sources, code).into_iter().filter(|path| !named.contains(path)).map(cosmetic));
         [reasons, rest].concat()
     }
 
@@ -242,108 +254,6 @@ impl Judge<'_> {
     }
 }
 
-fn cosmetic(sources: &Sources, code: &Code, path: &str) -> Reason {
-    Reason::new(path, Cause::Cosmetic).hashes(Some(code.files[path].raw), sources.raw(path))
-}
-
-/// Imports that would now load another file, although no recorded file need have changed.
-fn shadowed<'r>(sources: &Sources, code: &'r Code, known: &mut Shadows<'r>) -> Vec<Reason> {
-    let search = &code.search[..];
-    let reason = |name: &str, found: Found| {
-        let by = found.file()?;
-        Some(Reason::new(name, Cause::Shadowed { by: by.to_owned() }).hashes(None, sources.raw(by)))
-    };
-    let mut reasons = Vec::new();
-    for (path, file) in code.files.iter().filter(|(_, file)| !matches!(file.module.as_deref(), Some("" | MAIN))) {
-        let check = || {
-            let name = file.module.clone().or_else(|| finder::module_name(search, path))?;
-            reason(
-                &name,
-                finder::find_dotted(sources, search, &name)
-                    .filter(|found| found.file() != Some(path) && sources.raw(path).is_some())?,
-            )
-        };
-        reasons.extend(known.entry((search, path, file.module.as_deref())).or_insert_with(check).clone());
-    }
-    for name in code.imports.iter().filter(|name| !name.ends_with(INIT)) {
-        let check = || {
-            let found = match name.rsplit_once('/') {
-                Some((folder, inner)) => finder::find(sources, &[folder], Sym::of(inner)),
-                None => name.match_indices('.').map(|(at, _)| &name[..at]).chain([&**name]).find_map(|start| {
-                    finder::find_dotted(sources, search, start).filter(|found| found.file().is_some())
-                }),
-            };
-            reason(&name.replace('/', "."), found.filter(|found| matches!(found, Found::Source(_)))?)
-        };
-        reasons.extend(known.entry((search, name, Some(""))).or_insert_with(check).clone());
-    }
-    reasons
-}
-
-/// Whether a bare folder that the run imported from has become a package, which may run code of its own.
-fn gains_init(sources: &Sources, code: &Code) -> bool {
-    code.imports.iter().any(|name| name.ends_with(INIT) && sources.raw(&format!("{name}.py")).is_some())
-}
-
-/// Importing an installed package may do anything, and so may ceasing to.
-fn import_reasons(code: &Code, now: &Footprint) -> Vec<Reason> {
-    let may_act = |top: &str| (!is_standard(top) || may_be_missing(top)) && !known::is_inert(top);
-    let is_installed = |name: &&String| !name.contains('/') && may_act(name.split('.').next().unwrap_or(name));
-    let reason = |name| Reason::new(format!("import {name}"), Cause::Code { name: None, note: None });
-    let added =
-        now.imports.difference(&code.imports).filter(is_installed).map(|name| reason(name).hashes(None, Some(Hash(1))));
-    let removed =
-        code.imports.difference(&now.imports).filter(is_installed).map(|name| reason(name).hashes(Some(Hash(1)), None));
-    added.chain(removed).collect()
-}
-
-struct Change<'s> {
-    key: String,
-    was: Option<Hash>,
-    now: Option<Hash>,
-    /// Why today's entry is in the footprint.
-    why: Option<Why<'s>>,
-}
-
-fn differences<'s>(file: &CodeFile, entries: &[Entry<'s>], folded: bool) -> Vec<Change<'s>> {
-    let listed = entries.iter().filter(|entry| !folded || entry.why == Why::Ran);
-    let mut now: BTreeMap<String, &Entry> = listed.map(|entry| (entry.key(), entry)).collect();
-    let change =
-        |key, was, now: Option<&Entry<'s>>| Change { key, was, now: now.map(|it| it.hash), why: now.map(|it| it.why) };
-    let mut changes = Vec::new();
-    for (key, &was) in file.ran.iter().chain(&file.uses) {
-        match now.remove(key) {
-            Some(entry) if entry.hash == was => {}
-            None if key.contains("::the order of") => {
-                changes.push(Change { why: Some(Why::Order), ..change(key.clone(), Some(was), None) })
-            }
-            entry => changes.push(change(key.clone(), Some(was), entry)),
-        }
-    }
-    changes.extend(now.into_iter().map(|(key, entry)| change(key, None, Some(entry))));
-    let rest = fold(code::rest(entries));
-    if folded && rest != file.rest {
-        let (was, now) = (Some(file.rest.unwrap_or_default()), Some(rest.unwrap_or_default()));
-        changes.push(Change { key: format!("{MODULE}::{FOLDED}"), was, now, why: None });
-    }
-    changes
-}
-
-impl Change<'_> {
-    fn into_reason(self, path: &str, code: &Code, world: &mut World) -> Reason {
-        let (unit, name) =
-            self.key.split_once("::").map_or((&*self.key, None), |(unit, name)| (unit, Some(name.to_owned())));
-        let overridden = (self.was.is_none() && name.is_none()).then(|| world.overridden(path, unit)).flatten();
-        let whole = || code.whole_files.get(path).or(code.whole_run.first()).map(|why| format!("tracked whole: {why}"));
-        let note = overridden.map(|hidden| format!("overriding {hidden}")).or_else(|| match self.why? {
-            Why::Consumed(reader) => Some(known::consumed_by(reader)),
-            Why::Whole => whole(),
-            Why::Effect if unit != MODULE => Some("defining it has an effect".into()),
-            Why::Reflected => Some("read by reflection".into()),
-            Why::Beside => Some("an earlier run gave it the same data".into()),
-            Why::Broken => Some("it would now fail".into()),
-            _ => None,
-        });
-        Reason::new(format!("{path}::{unit}"), Cause::Code { name, note }).hashes(self.was, self.now)
-    }
+fn edited<'c>(sources: &Sources, code: &'c Code) -> Vec<&'c str> {
+    code.files.iter().filter(|(path, file)| sources.raw(path) != Some(file.raw)).map(|(path, _)| &**path).collect()
 }

@@ -6,6 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
+use unstale_store::parallel::lock;
 use unstale_store::record::Python;
 
 use super::Judge;
@@ -89,7 +90,7 @@ impl Environment {
 impl Judge<'_> {
     pub(super) fn version_reasons(&self, python: &Python) -> Vec<Reason> {
         let resolve = |path: &String| self.project.paths.resolve(path);
-        let mut environments = self.environments.borrow_mut();
+        let mut environments = lock(&self.environments);
         let environment = &*environments
             .entry(python.prefix.clone())
             .or_insert_with(|| Environment::find(python.prefix.as_ref().map(resolve)));

@@ -1,14 +1,16 @@
 //! Judges records against today's code, data and environment. Runs no user code.
 
+mod changes;
 mod code;
 mod data;
 mod environment;
 mod graph;
+mod imports;
 mod links;
 mod nearby;
 mod notebook;
 
-use std::cell::{OnceCell, RefCell};
+use std::sync::{Mutex, OnceLock};
 
 use rustc_hash::FxHashMap;
 use unstale_store::ledger::Acceptance;
@@ -34,9 +36,9 @@ pub struct Judge<'p> {
     /// By the id of the record reviewed.
     acceptances: FxHashMap<Hash, Vec<Acceptance>>,
     parsed: Parsed,
-    environments: RefCell<FxHashMap<Option<String>, Environment>>,
+    environments: Mutex<FxHashMap<Option<String>, Environment>>,
     /// The project's Python files by raw hash, to tell a moved file from a deleted one.
-    by_text: OnceCell<FxHashMap<Hash, String>>,
+    by_text: OnceLock<FxHashMap<Hash, String>>,
 }
 
 impl<'p> Judge<'p> {
@@ -57,16 +59,16 @@ impl<'p> Judge<'p> {
             errors,
             acceptances,
             parsed: Parsed::default(),
-            environments: RefCell::default(),
-            by_text: OnceCell::new(),
+            environments: Mutex::default(),
+            by_text: OnceLock::new(),
         }
     }
 
     /// Judges versions against this environment, whatever the records say of theirs.
-    fn in_environment(self, environment: Environment) -> Self {
+    fn in_environment(mut self, environment: Environment) -> Self {
         let prefixes =
             self.records.iter().filter_map(|stored| stored.record.python.as_ref()).map(|python| python.prefix.clone());
-        self.environments.replace(prefixes.map(|prefix| (prefix, environment.clone())).collect());
+        self.environments = Mutex::new(prefixes.map(|prefix| (prefix, environment.clone())).collect());
         self
     }
 

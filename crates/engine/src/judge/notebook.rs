@@ -15,7 +15,11 @@ impl Judge<'_> {
 
     /// `None` unless the run has a notebook that `sources` do not hold as a script.
     pub(super) fn notebook_reasons(&self, sources: &Sources, record: &Record) -> Option<Vec<Reason>> {
-        let unread = record.code.files.iter().any(|(path, file)| file.through.is_some() && !sources.has_snapshot(path));
+        let unread = record
+            .code
+            .files
+            .iter()
+            .any(|(path, file)| file.through.is_some() && !sources.snapshots().contains_key(path));
         let (path, text) = unread.then(|| notebook::today(self.project, record))??;
         Some(match text {
             Ok(text) => {

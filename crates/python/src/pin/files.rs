@@ -101,6 +101,7 @@ impl Walk<'_, '_> {
         let project = self.files.places.first().map(|place| place.project.as_path());
         let cache = Cache::new(project.unwrap_or(Path::new("")).join(".unstale/cache"));
         let stamp = Stamp::of(&path);
+        crate::tracer::session(|session| session.read_all(&path));
         let hash = stamp.filter(|stamp| stamp.kind != Kind::Special).and_then(|_| folder::content(&cache, &path).ok());
         if hash.is_none() {
             self.fallbacks.insert(format!("the input {name} is absent or cannot be read"));

@@ -22,7 +22,7 @@ demo: $(VENV)/.group-demo install
 	bash examples/demo/demo.sh
 
 bench: tools $(VENV)/.group-dev $(VENV)/.group-bench install
-	for name in versus everything overhead paper pins gates cluster; do "$(BIN)/python" bench/$$name.py || exit; done
+	for name in versus everything floor overhead paper pins gates cluster; do "$(BIN)/python" bench/$$name.py || exit; done
 
 # The edit-run loop: a quick build, copied into the environment.
 dev: | $(BIN)/python

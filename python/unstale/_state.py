@@ -114,7 +114,7 @@ def settings() -> dict[str, dict[str, object]]:
 
 
 def streams() -> dict[str, tuple[Callable[[], object], list[object]]]:
-    """The random streams, and pyplot's figures, that all code shares: how to read each one's state, and what sets it."""
+    """The random streams, and pyplot's figures, that all code shares: how to read each, and what resets it."""
     found: dict[str, tuple[Callable[[], object], list[object]]] = {}
     if random := sys.modules.get("random"):
         found["random"] = (random.getstate, [random.seed, random.setstate])

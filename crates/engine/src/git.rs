@@ -63,15 +63,19 @@ pub fn blobs(folder: &Path, names: &[String]) -> Vec<Option<Vec<u8>>> {
     names.iter().map(|_| next()).collect()
 }
 
-/// The name and content of each file directly in the folder `below` at a commit.
-pub fn files_at(root: &Path, commit: &str, below: &str) -> Vec<(String, Vec<u8>)> {
+/// The name and content of each file directly in the folder `below` at a commit, some hundreds at a time.
+pub fn files_at(root: &Path, commit: &str, below: &str) -> impl Iterator<Item = Vec<(String, Vec<u8>)>> {
     let listing = text(root, &["ls-tree", "-z", commit, "--", &format!("{below}/")]).unwrap_or_default();
     let entries = listing.split('\0').filter_map(|entry| {
         let (fields, name) = entry.split_once('\t')?;
         Some((name.to_owned(), fields.split_once(" blob ")?.1.to_owned()))
     });
-    let (names, ids): (Vec<_>, Vec<_>) = entries.unzip();
-    names.into_iter().zip(blobs(root, &ids)).filter_map(|(name, blob)| Some((name, blob?))).collect()
+    let mut entries = Vec::from_iter(entries).into_iter();
+    std::iter::from_fn(move || {
+        let (names, ids): (Vec<_>, Vec<_>) = entries.by_ref().take(500).unzip();
+        let files = names.into_iter().zip((!ids.is_empty()).then(|| blobs(root, &ids))?);
+        Some(files.filter_map(|(name, blob)| Some((name, blob?))).collect())
+    })
 }
 
 /// A past version of `file` that is `wanted`: from `commit`, the index or any branch.

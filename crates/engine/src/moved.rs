@@ -1,13 +1,14 @@
 //! What differs between two records of a run, and between the store and a git revision of it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::path::Path;
 
 use serde::Serialize;
 use unstale_store::record::Record;
-use unstale_store::{StoreError, Stored, Value};
+use unstale_store::{StoreError, Stored, Value, parallel};
 
-use crate::{Error, Project, git};
+use crate::{Error, Project, git, lookup};
 
 #[derive(Debug, Serialize)]
 pub struct Moved {
@@ -61,23 +62,29 @@ pub fn since(project: &Project, revision: &str) -> Result<(Vec<Moved>, Vec<Store
         Error::Refused(format!("git knows no revision {revision:?} here; `unstale diff` compares with a commit"))
     })?;
     let (new, mut errors) = project.store.load_all();
-    let mut unreadable: Vec<_> = errors.iter().map(|error| error.path().to_owned()).collect();
-    let mut old = Vec::new();
-    for (name, bytes) in git::files_at(project.root(), &commit, ".unstale/runs") {
-        match Stored::parse(Path::new(&format!("{revision}:{name}")), &bytes) {
-            Ok(stored) => old.push(stored),
-            Err(error) if name.ends_with(".json") => {
-                unreadable.push(project.root().join(name));
-                errors.push(error);
+    let unreadable: BTreeSet<_> = errors.iter().map(|error| error.path().to_owned()).collect();
+    let (mut moved, mut committed) = (Vec::new(), BTreeSet::new());
+    for files in git::files_at(project.root(), &commit, ".unstale/runs") {
+        let compare = |(name, bytes): &(String, Vec<u8>)| {
+            // Most records are as they were committed.
+            if fs::read(project.root().join(name)).is_ok_and(|now| now == *bytes) {
+                return Ok(None);
             }
-            Err(_) => {}
+            let old = Stored::parse(Path::new(&format!("{revision}:{name}")), bytes)?.record;
+            Ok(Some(Moved::between(&old.run, Some(&old), lookup::stored(&new, &old.run).map(|it| &it.record))))
+        };
+        for ((name, _), compared) in files.iter().zip(parallel::map(&files, 16, compare)) {
+            committed.insert(project.root().join(name));
+            match compared {
+                Ok(compared) => moved.extend(compared),
+                Err(error) => errors.extend(name.ends_with(".json").then_some(error)),
+            }
         }
     }
-    let mut pairs = BTreeMap::<&str, [Option<&Record>; 2]>::new();
-    for (side, records) in [&old, &new].into_iter().enumerate() {
-        records.iter().for_each(|it| pairs.entry(&it.record.run).or_default()[side] = Some(&it.record));
-    }
-    pairs.retain(|run, _| !unreadable.contains(&project.store.record_path(run)));
-    let moved = pairs.into_iter().map(|(run, [old, new])| Moved::between(run, old, new));
-    Ok((moved.filter(|moved| !moved.is_empty()).collect(), errors))
+    let path = |run: &str| project.store.record_path(run);
+    let added = new.iter().map(|it| &it.record).filter(|record| !committed.contains(&path(&record.run)));
+    moved.extend(added.map(|record| Moved::between(&record.run, None, Some(record))));
+    moved.retain(|moved| !moved.is_empty() && !unreadable.contains(&path(&moved.run)));
+    moved.sort_unstable_by(|a, b| a.run.cmp(&b.run));
+    Ok((moved, errors))
 }

@@ -93,6 +93,13 @@ pub struct Carrier {
 
 /// The variables that were changed in place, or with `rebound` in any way.
 fn changed<'a>(before: &'a [Root], after: &'a [Root], rebound: bool) -> impl Iterator<Item = Sym> + 'a {
+    // Most modules are as they were, name for name.
+    let same = before
+        .iter()
+        .zip(after)
+        .take_while(|(was, now)| (was.name, was.fingerprint) == (now.name, now.fingerprint))
+        .count();
+    let (before, after) = (&before[same..], &after[same..]);
     let known: FxHashMap<Sym, &Root> = before.iter().map(|root| (root.name, root)).collect();
     let differs = move |now: &&Root| match known.get(&now.name) {
         Some(was) => was.fingerprint != now.fingerprint && (rebound || was.identity == now.identity),
@@ -230,7 +237,8 @@ impl Carrier {
     fn share(&mut self, start: &Boundary, used: &Mentions, named: &Names, seen: &Seen, carried: &mut Seen) {
         let locals = || start.frames.iter().flat_map(|(.., roots)| roots);
         let globals = || start.modules.iter().flat_map(|(file, roots)| roots.iter().map(move |root| (file, root)));
-        let alive: FxHashSet<usize> = locals().chain(globals().map(|it| it.1)).map(|root| root.identity).collect();
+        let alive: FxHashSet<usize> =
+            locals().chain(globals().map(|it| it.1)).filter(|root| root.mutable).map(|root| root.identity).collect();
         self.shared.retain(|identity, _| alive.contains(identity));
         let mentioned =
             globals().filter(|(file, root)| root.mutable && used.has(&((*file).clone(), root.name), start.script()));

@@ -42,6 +42,8 @@ pub struct Print {
 #[derive(Default)]
 pub struct Knowledge {
     kinds: FxHashMap<usize, (Py<PyType>, Kind)>,
+    /// The address of the type of functions, once one has been met.
+    function: usize,
     /// What each object in a `functools` cache was like when it was put there.
     pub cached: FxHashMap<usize, u64>,
 }
@@ -53,6 +55,8 @@ pub struct Walk<'a, 'py> {
     visiting: FxHashSet<usize>,
     /// Keeps temporary objects alive, so that no address stands for two.
     made: Vec<Bound<'py, PyAny>>,
+    /// The addresses of the dicts that are modules' globals.
+    namespaces: FxHashSet<usize>,
     left: usize,
     pub hits: Hits,
 }
@@ -77,6 +81,7 @@ impl<'a, 'py> Walk<'a, 'py> {
             done: FxHashMap::default(),
             visiting: FxHashSet::default(),
             made: Vec::new(),
+            namespaces: FxHashSet::default(),
             left: MOST_OBJECTS,
             hits: Hits::default(),
         })
@@ -89,7 +94,9 @@ impl<'a, 'py> Walk<'a, 'py> {
 
     /// Whether it is a container, an array or an instance, and not a function, class or plain value.
     pub fn is_data(&mut self, object: &Bound<'py, PyAny>) -> bool {
-        !object.is_instance_of::<PyType>() && matches!(self.kind(object), Ok(Kind::Referents | Kind::Parts))
+        object.get_type_ptr().addr() != self.known.function
+            && !object.is_instance_of::<PyType>()
+            && matches!(self.kind(object), Ok(Kind::Referents | Kind::Parts))
     }
 
     fn visit(&mut self, object: &Bound<'py, PyAny>, depth: usize) -> Print {
@@ -105,6 +112,10 @@ impl<'a, 'py> Walk<'a, 'py> {
         }
         // A class is state where a variable names it, and not wherever an instance of it is.
         if object.is_none() || object.is_instance_of::<PyType>() && (depth > 0 || !is_first_party_class(object)) {
+            return plain(address as u64);
+        }
+        // Most globals are plain functions.
+        if object.get_type_ptr().addr() == self.known.function && self.function_state(object).is_empty() {
             return plain(address as u64);
         }
         if let Some(&done) = self.done.get(&address) {
@@ -132,7 +143,8 @@ impl<'a, 'py> Walk<'a, 'py> {
             Kind::Opaque => Print { opaque: true, ..identity },
             Kind::Referents => self.all(&referents(object), depth),
             Kind::Function => {
-                let held: Vec<_> = referents(object).into_iter().filter(is_function_state).collect();
+                self.known.function = object.get_type_ptr().addr();
+                let held = self.function_state(object);
                 if !held.is_empty() && first_party_code(object).is_some() {
                     return Ok(self.all(&held, depth));
                 }
@@ -143,6 +155,22 @@ impl<'a, 'py> Walk<'a, 'py> {
             Kind::Parts => self.parts(object, depth)?,
             Kind::Cache => self.cache(object, depth)?,
         })
+    }
+
+    /// Its defaults, closure and attributes, but not its globals. Asking for each by name would raise an audit event.
+    fn function_state(&mut self, function: &Bound<'py, PyAny>) -> Vec<Bound<'py, PyAny>> {
+        let mut held = some_referents(function, |part| {
+            part.is_exact_instance_of::<PyTuple>()
+                || !self.namespaces.contains(&part.as_ptr().addr())
+                    && part.cast_exact::<PyDict>().is_ok_and(|dict| !dict.is_empty())
+        });
+        held.retain(|part| {
+            let is_namespace =
+                part.cast::<PyDict>().is_ok_and(|it| it.contains(intern!(part.py(), "__name__")).unwrap_or(true));
+            self.namespaces.extend(is_namespace.then_some(part.as_ptr().addr()));
+            !is_namespace
+        });
+        held
     }
 
     fn all(&mut self, objects: &[Bound<'py, PyAny>], depth: usize) -> Print {
@@ -209,13 +237,6 @@ impl<'a, 'py> Walk<'a, 'py> {
     }
 }
 
-/// Its defaults, closure and attributes, but not its globals. Asking for each by name would raise an audit event.
-fn is_function_state(part: &Bound<PyAny>) -> bool {
-    let is_namespace = |dict: &Bound<PyDict>| dict.contains(intern!(part.py(), "__name__")).unwrap_or(true);
-    part.is_exact_instance_of::<PyTuple>()
-        || part.cast_exact::<PyDict>().is_ok_and(|dict| !dict.is_empty() && !is_namespace(dict))
-}
-
 fn first_party_code<'py>(function: &Bound<'py, PyAny>) -> Option<(File, Bound<'py, PyAny>)> {
     let code = function.getattr(intern!(function.py(), "__code__")).ok()?;
     if let Place::FirstParty(file) = place_of_code(&code).ok()? { Some((file, code)) } else { None }
@@ -230,25 +251,34 @@ fn is_first_party_class(class: &Bound<PyAny>) -> bool {
 
 /// What the garbage collector sees an object hold; and the keys of a dict, which it leaves out when they are text.
 fn referents<'py>(object: &Bound<'py, PyAny>) -> Vec<Bound<'py, PyAny>> {
-    unsafe extern "C" fn collect(found: *mut ffi::PyObject, all: *mut c_void) -> c_int {
-        // SAFETY: `all` is the vector below.
-        unsafe { (*all.cast::<Vec<*mut ffi::PyObject>>()).push(found) };
+    let mut all = some_referents(object, |_| true);
+    all.extend(object.cast::<PyDict>().into_iter().flat_map(|dict| dict.keys()));
+    all
+}
+
+/// `wanted` must run no Python code.
+fn some_referents<'py>(object: &Bound<'py, PyAny>, wanted: impl Fn(&Bound<PyAny>) -> bool) -> Vec<Bound<'py, PyAny>> {
+    type Each<'a> = &'a mut dyn FnMut(*mut ffi::PyObject);
+    unsafe extern "C" fn call(found: *mut ffi::PyObject, each: *mut c_void) -> c_int {
+        // SAFETY: `each` is the closure below.
+        unsafe { (*each.cast::<Each>())(found) };
         0
     }
-    let mut found: Vec<*mut ffi::PyObject> = Vec::new();
+    let mut all = Vec::new();
     // SAFETY: `tp_traverse` is called as the collector calls it, on an object that takes part in collection, and no
-    // Python code runs before a reference to each result is taken.
-    let mut all: Vec<_> = unsafe {
+    // Python code runs until it returns.
+    unsafe {
+        let mut each: Each = &mut |found| {
+            all.extend(Borrowed::from_ptr_or_opt(object.py(), found).filter(|it| wanted(it)).map(Borrowed::to_owned))
+        };
         let class = ffi::Py_TYPE(object.as_ptr());
         let slot = std::mem::transmute::<*mut c_void, Option<ffi::traverseproc>>(ffi::PyType_GetSlot(
             class,
             ffi::Py_tp_traverse,
         ));
         if let Some(traverse) = slot.filter(|_| ffi::PyType_GetFlags(class) & ffi::Py_TPFLAGS_HAVE_GC != 0) {
-            traverse(object.as_ptr(), collect, (&raw mut found).cast());
+            traverse(object.as_ptr(), call, (&raw mut each).cast());
         }
-        found.into_iter().filter_map(|it| Bound::from_borrowed_ptr_or_opt(object.py(), it)).collect()
-    };
-    all.extend(object.cast::<PyDict>().into_iter().flat_map(|dict| dict.keys()));
+    }
     all
 }

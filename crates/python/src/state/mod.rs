@@ -8,7 +8,7 @@ use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyMapping};
+use pyo3::types::{PyBytes, PyDict};
 use unstale_engine::recording::trace::{Event, File};
 use unstale_engine::recording::{Boundary, ENVIRONMENT, Root, SETTINGS, Stream};
 use unstale_engine::syntax::summary::Sym;
@@ -142,12 +142,12 @@ fn stream_print(known: &mut Knowledge, state: &Bound<PyAny>) -> PyResult<u64> {
 }
 
 fn roots<'py>(walk: &mut Walk<'_, 'py>, scope: &Bound<'py, PyAny>) -> PyResult<Vec<Root>> {
-    let items = scope
-        .cast::<PyMapping>()
-        .map_or_else(|_| scope.call_method0("items"), |scope| scope.items().map(Bound::into_any))?;
-    let mut roots = Vec::new();
-    for item in items.try_iter()? {
-        let (name, value): (Bound<PyAny>, Bound<PyAny>) = item?.extract()?;
+    let items: Vec<(Bound<PyAny>, Bound<PyAny>)> = match scope.cast_exact::<PyDict>() {
+        Ok(scope) => scope.iter().collect(),
+        Err(_) => scope.call_method0("items")?.try_iter()?.map(|item| item?.extract()).collect::<PyResult<_>>()?,
+    };
+    let mut roots = Vec::with_capacity(items.len());
+    for (name, value) in items {
         let text = name
             .cast::<PyBytes>()
             .map_or_else(|_| name.extract::<&str>().ok(), |it| str::from_utf8(it.as_bytes()).ok());

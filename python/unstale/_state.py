@@ -16,7 +16,8 @@ _INERT_PACKAGES = {"_io", "_thread", "logging", "loguru", "pathlib", "polars", "
 _INERT_PACKAGES |= {"tqdm", "typing", "unstale", "weakref", "_abc", "enum", "numba", "os", "__future__"}
 _INERT_BUILTINS = {"module", "builtin_function_or_method", "code", "frame", "traceback", "range", "ellipsis", "ufunc"}
 # What a pool's workers remember is worked out from their journals.
-_INERT_BASES = {"multiprocessing.Pool", "concurrent.ProcessPoolExecutor", "enum.Enum", "pandas.Index"}
+_INERT_BASES = {"multiprocessing.Pool", "concurrent.ProcessPoolExecutor", "concurrent.ThreadPoolExecutor"}
+_INERT_BASES |= {"enum.Enum", "functools._lru_list_elem", "pandas.ExtensionDtype", "pandas.Index"}
 _CONTAINERS = {"object", "dict", "list", "tuple", "set", "frozenset", "deque", "defaultdict", "OrderedDict", "cell"}
 _CONTAINERS |= {"SimpleNamespace", "partial", "method", "property", "staticmethod", "classmethod", "mappingproxy"}
 
@@ -96,6 +97,7 @@ _PARTS: dict[str, Callable[[Any], Parts]] = {
     ),
     "numpy.ndarray": _of_array,
     "pandas.NDFrame": _of_frame,
+    "scipy._spbase": lambda it: (b"", [item for name, item in vars(it).items() if "has_" not in name]),
     "torch.Tensor": lambda it: (b"", [it._version, id(it.grad) if it.is_leaf else 0]),
     "builtins.bytearray": lambda it: (memoryview(it), []),
     "array.array": lambda it: (memoryview(it).cast("B"), []),

@@ -39,7 +39,7 @@ impl<'a> Own<'a> {
         self.folders.contains(folder) || self.outputs.get(folder).is_some_and(|all| all.iter().any(Option::is_some))
     }
 
-    fn covers(&self, within: &str, path: &str, is_folder: bool) -> bool {
+    pub fn covers(&self, within: &str, path: &str, is_folder: bool) -> bool {
         let mut holders =
             paths::ancestors(path).filter_map(|(folder, below)| Some((folder, self.outputs.get(folder)?, below)));
         self.outputs.contains_key(path)

@@ -26,6 +26,8 @@ pub struct Question<'a> {
     pub changed_between: &'a Names,
     /// Whatever is passed to a call between runs may come back, as through another module's globals.
     pub leaky: bool,
+    /// The run went on from a random stream, so whatever seeded that feeds it.
+    pub draws: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -266,12 +268,11 @@ impl Slicer<'_> {
             || self.question.leaky && !in_run && !usage.fills.is_empty();
         let feeds = controls
             || self.matters.raises
-            || usage.seeds && !in_run
             || hands_on
             || touches_changed && usage.calls > 0
             || !usage.assigns.is_disjoint(needed)
             || !usage.fills.is_disjoint(needed);
-        if feeds {
+        if feeds || usage.seeds && !in_run && self.question.draws {
             needed.retain(|name| !usage.assigns.contains(name));
             let mut pending: Vec<Sym> = usage.reads.into_iter().collect();
             pending.extend(self.variables.iter().filter(|_| usage.reads_all));
@@ -330,7 +331,7 @@ impl Usage {
 
     fn call(&mut self, call: &ExprCall) {
         let name = last_name(&call.func).unwrap_or_default();
-        self.seeds |= name.contains("seed");
+        self.seeds |= name.ends_with("seed") || name.starts_with("seed");
         self.reads_all |= call.func.is_name_expr() && among("eval exec globals locals", name);
         for argument in call.arguments.args.iter().take(1).filter(|_| among(EVALUATING, name)) {
             let pieces = argument.as_f_string_expr().into_iter().flat_map(|it| it.value.elements());
@@ -406,7 +407,7 @@ mod tests {
     /// The sites that reach the `with` on `line`, when each changed the object named `changed`.
     fn sources(text: &str, line: u32, sites: &[u32], changed: &str) -> Vec<u32> {
         let sites: Vec<_> = sites.iter().map(|&line| (line, [Sym::of(changed)].into_iter().collect())).collect();
-        let question = Question { line, sites: &sites, changed_between: &Names::default(), leaky: false };
+        let question = Question { line, sites: &sites, changed_between: &Names::default(), leaky: false, draws: false };
         let mut sources = slice(text.as_bytes(), &question).unwrap().sources;
         sources.dedup();
         sources

@@ -33,6 +33,8 @@ pub struct Boundary {
     pub hits: Hits,
     /// A hash of the arguments that a library or another thread gave to any of the frames; 0 if there are none.
     pub handed: u64,
+    /// It is not the main thread, so the script's own frame is missing.
+    pub in_thread: bool,
     /// Without a full picture, every earlier run is taken to reach every later one.
     pub complete: bool,
 }
@@ -173,11 +175,15 @@ impl Carrier {
         let mut regular = start.complete && now.complete && !start.frames.is_empty() && lines(&start) == lines(&now);
         used.own.extend(seen.variables.keys().map(|name| (OsStr::new(ENVIRONMENT).into(), Sym::of(name))));
         let mut carried = self.leaked.clone();
-        let (mut leaky, mut named) = (false, Names::default());
+        // Code between the runs may have put any of their results in a file that this one read.
+        let is_handed_on =
+            |file| loaded.files.get(file).and_then(|it| it.wrote).is_some_and(|it| self.is_since_a_run(it.at));
+        let mut leaky = seen.files.iter().any(|(file, it)| it.read.is_some() && is_handed_on(file));
+        let (draws, mut named) = (now.streams.values().any(|stream| stream.continued), Names::default());
         for _ in 0..2 {
             let mut callee = None;
             for site in lines(&start) {
-                let Some(slice) = self.slice(&site, leaky, loaded) else {
+                let Some(slice) = self.slice(&site, leaky, draws, loaded) else {
                     regular = false;
                     continue;
                 };
@@ -197,6 +203,8 @@ impl Carrier {
             }
             let is_other_modules = |global: &&(File, Sym)| !start.runs_in(&global.0);
             leaky = self.changed_between.iter().filter(is_other_modules).any(|global| used.has(global, start.script()));
+            // The code that changed it is in no frame of this thread's.
+            regular &= !(leaky && start.in_thread);
             if !leaky {
                 break;
             }
@@ -208,10 +216,7 @@ impl Carrier {
         let saves_figure = seen.files.values().any(|it| it.wrote.is_some_and(|it| it.figure));
         let continued = now.streams.iter().filter(|(name, it)| it.continued && (*name != FIGURES || saves_figure));
         continued.filter_map(|(name, _)| self.streams.get(name)).for_each(|past| carried.inherit(past));
-        // Code between the runs may have put any of their results in a file.
-        let is_handed_on =
-            |file| loaded.files.get(file).and_then(|it| it.wrote).is_some_and(|it| self.is_since_a_run(it.at));
-        if !regular || seen.files.iter().any(|(file, it)| it.read.is_some() && is_handed_on(file)) {
+        if !regular {
             carried.inherit(&self.all);
         }
 
@@ -229,7 +234,7 @@ impl Carrier {
         carried
     }
 
-    pub fn is_since_a_run(&self, time: i64) -> bool {
+    fn is_since_a_run(&self, time: i64) -> bool {
         self.first_end.is_some_and(|end| end < time)
     }
 
@@ -257,7 +262,7 @@ impl Carrier {
     /// Notes where a run has left state, and that all of `past` went into it.
     fn leave(&mut self, start: &Boundary, now: &Boundary, used: &Mentions, past: &Seen, loaded: &Seen) {
         for ((file, line, was), (_, _, roots)) in start.frames.iter().zip(&now.frames) {
-            let named = self.slice(&(file.clone(), *line), false, loaded).unwrap_or_default().names;
+            let named = self.slice(&(file.clone(), *line), false, false, loaded).unwrap_or_default().names;
             let (seen, names) = self.sites.entry((file.clone(), *line)).or_default();
             seen.inherit(past);
             names.extend(changed(was, roots, false));
@@ -288,15 +293,15 @@ impl Carrier {
         }
     }
 
-    fn slice(&mut self, site @ (file, line): &Site, leaky: bool, loaded: &Seen) -> Option<Slice> {
+    fn slice(&mut self, site @ (file, line): &Site, leaky: bool, draws: bool, loaded: &Seen) -> Option<Slice> {
         let in_file = self.sites.range((file.clone(), 0)..=(file.clone(), u32::MAX));
         let sites: Vec<(u32, Names)> = in_file.map(|((_, line), (_, names))| (*line, names.clone())).collect();
         let changed_between: Names =
             self.changed_between.iter().filter(|(of, _)| of == file).map(|(_, name)| *name).collect();
         // Each of these only ever grows, so their sizes tell one question from another.
         let sizes = sites.iter().map(|(_, names)| names.len() + 1).sum::<usize>();
-        let version = Hash(((sizes + changed_between.len()) as u64) << 1 | u64::from(leaky));
-        let question = Question { line: *line, sites: &sites, changed_between: &changed_between, leaky };
+        let version = Hash(((sizes + changed_between.len()) as u64) << 2 | u64::from(draws) << 1 | u64::from(leaky));
+        let question = Question { line: *line, sites: &sites, changed_between: &changed_between, leaky, draws };
         self.slices
             .entry((site.clone(), version))
             .or_insert_with(|| flow::slice(&loaded.loads(file).last()?.text, &question))
@@ -312,7 +317,7 @@ impl Carrier {
 impl Boundary {
     /// The outermost frame's file. No other module reads its globals.
     fn script(&self) -> Option<&File> {
-        self.frames.last().map(|(file, ..)| file)
+        self.frames.last().filter(|_| !self.in_thread).map(|(file, ..)| file)
     }
 
     fn runs_in(&self, file: &File) -> bool {

@@ -1,13 +1,14 @@
 //! What a run did to each file, beside the file as it is now. `inputs` and `outputs` make a record's entries from it.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use unstale_store::folder::{self};
+use unstale_store::folder::{self, Pattern};
 use unstale_store::parallel;
 use unstale_store::stamp::{Kind, Stamp};
 use unstale_syntax::Hash;
-use unstale_trace::{FileUse, Reading, Seen, WriteMode};
+use unstale_trace::{FileUse, Reading, Seen, WriteMode, Writing};
 
 use super::hasher::{self, Known};
 use crate::{Project, paths};
@@ -18,7 +19,7 @@ pub const MOST_LISTED: usize = 2000;
 /// What was done to one file, and its stamp now.
 #[derive(Clone)]
 pub struct Touched<'a> {
-    pub path: &'a Path,
+    pub path: Cow<'a, Path>,
     pub used: FileUse,
     pub now: Option<Stamp>,
 }
@@ -32,8 +33,17 @@ pub struct Data<'a> {
 }
 
 impl Touched<'_> {
+    /// When a program was given it, if it was a folder then.
+    pub fn given_as_folder(&self) -> Option<i64> {
+        self.used.named.filter(|(before, _)| before.is_some_and(|it| it.kind == Kind::Folder)).map(|(_, at)| at)
+    }
+
     pub fn is_written(&self) -> bool {
-        let before = self.used.wrote.map(|it| it.before).or(self.used.named.map(|(before, _)| before));
+        let before = self.used.wrote.map(|it| it.before).or(self
+            .used
+            .named
+            .filter(|_| self.given_as_folder().is_none())
+            .map(|(before, _)| before));
         let replaced = self.used.wrote.is_some_and(|it| it.mode == WriteMode::Replace);
         self.used.artifact || self.now.is_some() && (replaced || before.is_some_and(|before| before != self.now))
     }
@@ -44,7 +54,7 @@ impl Touched<'_> {
     }
 
     pub fn is_log(&self) -> bool {
-        self.used.wrote.is_some_and(|it| it.mode == WriteMode::Append) || is_named_as_log(self.path)
+        self.used.wrote.is_some_and(|it| it.mode == WriteMode::Append) || is_named_as_log(&self.path)
     }
 }
 
@@ -58,19 +68,45 @@ impl<'a> Data<'a> {
         let all: Vec<_> = seen.files.iter().collect();
         let touched = parallel::map(&all, 512, |&(file, used)| {
             let path = Path::new(file);
-            (project.paths.portable(path), Touched { path, used: used.clone(), now: Stamp::of(path) })
+            (project.paths.portable(path), Touched { path: path.into(), used: used.clone(), now: Stamp::of(path) })
         });
         let mut files = BTreeMap::<String, Touched>::new();
         for (portable, it) in touched {
             let declared = it.used.artifact || it.used.input.is_some();
             if declared
-                || !project.config.files.exclude.matches(&portable) && !folder::is_sidecar(Path::new(""), it.path)
+                || !project.config.files.exclude.matches(&portable) && !folder::is_sidecar(Path::new(""), &it.path)
             {
                 // One file, reached by two spellings.
                 files.entry(portable).and_modify(|known| known.used.join(&it.used)).or_insert(it);
             }
         }
-        Self { project, seen, known, files }
+        let mut data = Self { project, seen, known, files };
+        data.add_what_programs_wrote();
+        data
+    }
+
+    /// The files that have changed in a folder since a program was given it.
+    fn add_what_programs_wrote(&mut self) {
+        let given =
+            self.files.iter().filter_map(|(path, it)| Some((path.clone(), it.path.clone(), it.given_as_folder()?)));
+        for (folder, on_disk, since) in given.collect::<Vec<_>>() {
+            for found in folder::walk(&on_disk, &Pattern::EVERYTHING, true).unwrap_or_default() {
+                let portable = paths::join(&folder, &paths::escape(&found.below));
+                let is_new = !found.is_folder && found.stamp.is_some_and(|stamp| stamp.changed > since);
+                if is_new && !self.project.config.files.exclude.matches(&portable) {
+                    let wrote = Some(Writing { at: since, before: None, mode: WriteMode::Replace, figure: false });
+                    let new = || Touched {
+                        path: on_disk.join(&found.below).into(),
+                        used: FileUse::default(),
+                        now: found.stamp,
+                    };
+                    let it = self.files.entry(portable).or_insert_with(new);
+                    if it.used.wrote.is_none() {
+                        it.used.join(&FileUse { wrote, own_since: Some(since), ..FileUse::default() });
+                    }
+                }
+            }
+        }
     }
 
     pub fn largest(&self) -> u64 {
@@ -83,13 +119,11 @@ impl<'a> Data<'a> {
             || it.used.named?.0.filter(|stamp| stamp.kind == Kind::File && !it.is_written() && it.used.wrote.is_none());
         let given =
             || it.used.given.filter(|stamp| stamp.kind == Kind::File && Some(*stamp) == it.now && !it.is_written());
-        let reading = it.used.read.or_else(|| Some(hasher::reading(it.path, named().or_else(given)?, true)))?;
+        let reading = it.used.read.or_else(|| Some(hasher::reading(&it.path, named().or_else(given)?, true)))?;
         let is_code = reading.as_source && it.used.input.is_none() && self.seen.is_loaded(it.path.as_os_str());
-        // A folder that was filled under another name and then renamed, or by a program that was given it.
-        let is_own = |folder: &Touched| {
-            folder.used.is_own()
-                || folder.is_written() && folder.used.named.is_some_and(|(_, at)| at < reading.stamp.changed)
-        };
+        // A folder that was filled under another name and then renamed, or that a program made.
+        let is_own =
+            |folder: &Touched| folder.used.is_own() || folder.used.named.is_some_and(|(before, _)| before.is_none());
         let in_own_folder = || paths::ancestors(portable).filter_map(|(folder, _)| self.files.get(folder)).any(is_own);
         let was_scratch = it.now.is_none()
             && (it.used.named.is_some_and(|(before, _)| before.is_none()) || reading.stamp.changed >= self.seen.since);
@@ -101,7 +135,7 @@ impl<'a> Data<'a> {
     pub fn as_read(&self, it: &Touched, reading: &Reading) -> Option<Hash> {
         it.used
             .hash
-            .or_else(|| self.known.get(it.path, &reading.stamp))
-            .or_else(|| hasher::hash_if_unchanged(self.project, it.path, reading))
+            .or_else(|| self.known.get(&it.path, &reading.stamp))
+            .or_else(|| hasher::hash_if_unchanged(self.project, &it.path, reading))
     }
 }

@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use unstale_store::folder::{self, Found, Pattern};
 use unstale_store::handle::Handle;
-use unstale_store::record::{Command, Doubt, Input, Record, Tracking};
+use unstale_store::parallel;
+use unstale_store::record::{Doubt, Input, Record, Tracking};
 use unstale_store::stamp::{Kind, Stamp};
-use unstale_store::{Shared, Stored, parallel};
 use unstale_syntax::Hash;
 use unstale_trace::Listing;
 
@@ -26,15 +26,8 @@ impl Data<'_> {
         let is_bare = |path: &str, it: &Touched| {
             it.used.made_folder && it.now.is_some_and(|now| now.kind == Kind::Folder) && !own.touches(path)
         };
-        let made = self.files.iter().filter(|(path, it)| is_bare(path, it)).map(|(_, it)| it.path).take(MOST_LISTED);
-        let mut found = Inputs {
-            data: self,
-            own: &own,
-            command: record.command.clone(),
-            made: made.collect(),
-            inputs: Vec::new(),
-            doubts: Vec::new(),
-        };
+        let made = self.files.iter().filter(|(path, it)| is_bare(path, it)).map(|(_, it)| &*it.path).take(MOST_LISTED);
+        let mut found = Inputs { data: self, own: &own, made: made.collect(), inputs: Vec::new(), doubts: Vec::new() };
         found.folders();
         found.reads();
         found.listings();
@@ -48,7 +41,6 @@ impl Data<'_> {
 struct Inputs<'a> {
     data: &'a Data<'a>,
     own: &'a Own<'a>,
-    command: Option<Shared<Command>>,
     /// The folders that the run made and put no output in.
     made: Vec<&'a Path>,
     inputs: Vec<Input>,
@@ -93,35 +85,37 @@ impl Inputs<'_> {
                 if !self.folder(path, None, by, true, since) {
                     self.doubt(path, "changed while the run was using it");
                 }
-            } else if let Some((Some(_), since)) = it.used.named {
-                let found = folder::walk(it.path, &Pattern::EVERYTHING, true).unwrap_or_default();
-                let (by, count) = (self.affordable(&found), found.len());
-                let older =
-                    Vec::from_iter(found.into_iter().filter(|it| it.stamp.is_none_or(|it| it.changed <= since)));
-                if older.len() == count && !it.is_written() && !self.own.touches(path) {
-                    let input = Input { path: path.clone(), pattern: None, by, hash: None, declared: false };
-                    self.walked(input, Ok(older), since);
+            } else if it.given_as_folder().is_some() {
+                let found = folder::walk(&it.path, &Pattern::EVERYTHING, true).unwrap_or_default();
+                let by = self.affordable(&found);
+                if self.own.touches(path) {
+                    self.left_alone(path, by, &found);
                 } else {
-                    self.left_alone(path, by, older);
+                    self.walked(
+                        Input { path: path.clone(), pattern: None, by, hash: None, declared: false },
+                        Ok(found),
+                        i64::MAX,
+                    );
                 }
             }
         }
     }
 
-    /// A program wrote in a folder that it was given, and may have read the rest, unless that is other runs' work.
-    fn left_alone(&mut self, folder: &str, by: Tracking, mut older: Vec<Found>) {
+    /// A program was given a folder that holds outputs. It may have read the files there that no run wrote.
+    fn left_alone(&mut self, folder: &str, by: Tracking, found: &[Found]) {
         let project = self.data.project;
-        let path_of = |it: &Found| paths::join(folder, &paths::escape(&it.below));
-        older.retain(|it| {
-            !it.is_folder && !self.is_own(&path_of(it)) && !project.config.files.exclude.matches(&path_of(it))
-        });
-        let is_shared = |stored: &Stored| {
-            stored.record.command != self.command && stored.record.outputs.iter().any(|it| is_within(&it.path, folder))
-        };
-        if older.is_empty() || older.len() > MOST_LISTED || project.store.load_all().0.iter().any(is_shared) {
+        let files = found.iter().filter(|it| !it.is_folder).map(|it| paths::join(folder, &paths::escape(&it.below)));
+        let mut rest =
+            Vec::from_iter(files.filter(|path| !self.is_own(path) && !project.config.files.exclude.matches(path)));
+        if rest.is_empty() || rest.len() > MOST_LISTED {
             return;
         }
-        for path in older.iter().map(path_of) {
+        let records = project.store.load_all().0;
+        let outputs = records.iter().flat_map(|it| &it.record.outputs).filter(|it| is_within(&it.path, folder));
+        let outputs = Vec::from_iter(outputs.cloned());
+        let written = Own::new(&outputs);
+        rest.retain(|path| !written.covers("", path, false));
+        for path in rest {
             let hash = files::hash(project, (&path, None, by), &Own::default(), |_, _| None).unwrap_or_default();
             self.inputs.push(Input { path, pattern: None, by, hash, declared: false });
         }
@@ -172,8 +166,9 @@ impl Inputs<'_> {
                 Some(input) => self.inputs.push(input),
                 // The run could not read it either.
                 None if data.files[*path].now == data.files[*path].used.read.map(|it| it.stamp)
-                    && data.files[*path].now.is_some_and(|now| Handle::open(data.files[*path].path, &now).is_err()) => {
-                }
+                    && data.files[*path]
+                        .now
+                        .is_some_and(|now| Handle::open(&data.files[*path].path, &now).is_err()) => {}
                 None => self.doubt(path, "changed while the run was using it"),
             }
         }

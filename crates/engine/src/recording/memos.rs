@@ -10,8 +10,8 @@ use super::carried::Mentions;
 /// After this many calls in one run, a function is no longer followed, and all the rest of the run counts as its work.
 const MOST_CALLS: u32 = 10_000;
 
-/// How often each `functools` cache that can be found has answered, by the function that it wraps.
-pub type Hits = FxHashMap<Function, u64>;
+/// How often each `functools` cache that can be found has answered and has missed, by the function that it wraps.
+pub type Hits = FxHashMap<Function, (u64, u64)>;
 
 #[derive(Default)]
 pub struct Memos {
@@ -21,6 +21,7 @@ pub struct Memos {
     filling: Vec<usize>,
     work: FxHashMap<Function, Seen>,
     hits: Hits,
+    had_children: bool,
     /// What the caches that answered stand for, since the first of the open runs began.
     answered: Seen,
     /// The same for answers outside every run, which any later run may have been handed.
@@ -65,11 +66,21 @@ impl Memos {
         }
     }
 
+    /// A child's events arrive late, so any cached function that has started may have asked for that work.
+    pub fn note_from_child(&mut self, event: &Event) {
+        self.had_children = true;
+        for started in self.started.values().filter(|_| !event.is_lasting()) {
+            self.work.entry(started.function.clone()).or_default().apply(event.clone());
+        }
+    }
+
     /// A run begins or ends, and `in_run` if one was open until now.
     pub fn boundary(&mut self, hits: Hits, in_run: bool) {
         let mut answered = Seen::default();
         for (function, work) in &self.work {
-            if hits.get(function).is_some_and(|&now| now != self.hits.get(function).copied().unwrap_or(0)) {
+            let was = self.hits.get(function).copied().unwrap_or_default();
+            // Clearing a cache clears its counts, and a forked child counts for itself.
+            if hits.get(function).is_some_and(|now| now.0 != was.0 || now.1 < was.1 || self.had_children) {
                 answered.inherit(work);
             }
         }
@@ -84,7 +95,7 @@ impl Memos {
             self.answered = Seen::default();
         }
         self.filling.clear();
-        self.hits = hits;
+        (self.hits, self.had_children) = (hits, false);
     }
 
     /// For a run that has just ended. A cache that counts no hits is taken to have answered code that names it.

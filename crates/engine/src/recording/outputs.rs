@@ -22,7 +22,7 @@ impl Data<'_> {
             let it = &self.files[path];
             let hashed = it.used.artifact
                 || !it.is_log() && it.now.is_some_and(|now| now.kind == Kind::File && now.size <= self.largest());
-            let hash = hashed.then(|| folder::content(&self.project.store.cache, it.path).ok()).flatten();
+            let hash = hashed.then(|| folder::content(&self.project.store.cache, &it.path).ok()).flatten();
             let sought = it.used.sought && hash.is_some() && !it.used.appended;
             Output { path: path.into(), hash, sought, declared: is_artifact(it), ..Output::default() }
         };

@@ -30,7 +30,7 @@ pub fn adopt(data: &mut Data, nearby: &mut Nearby, previous: &Stored, record: &m
     };
     let read = data.files.iter().filter(|_| !patterns.is_empty()).filter_map(|(path, it)| {
         let output = written_by(path)?;
-        let found = it.found().map(|stamp| hasher::reading(it.path, stamp, false));
+        let found = it.found().map(|stamp| hasher::reading(&it.path, stamp, false));
         Some((path, it, data.reading(path, it).filter(|it| !it.as_source).or(found)?, output))
     });
     let read: Vec<_> = read.filter(|(_, it, ..)| !(it.used.input.is_some() && it.is_written())).collect();

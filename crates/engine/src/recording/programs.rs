@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::env;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use unstale_store::folder::{self, Pattern};
 use unstale_store::stamp::{self, Kind, Stamp};
@@ -25,6 +26,9 @@ const PACKERS: [(&str, &str); 4] =
     [("gzip gunzip pigz bgzip", ".gz"), ("bzip2 bunzip2", ".bz2"), ("xz unxz", ".xz"), ("zstd unzstd", ".zst")];
 /// Programs whose arguments are not files that they read.
 const CHATTER: &str = "echo printf which command type";
+/// Programs that read nothing from a folder that they are given, and those whose last argument is where things go.
+const HOUSEKEEPING: &str = "cd chmod df git mkdir rm rmdir test touch";
+const COPIERS: &str = "cp install ln mv rsync";
 
 /// Without `inherits_session` the child gets an environment in which it cannot find its parent.
 pub fn examine(argv: &[String], folder: &Path, system: &System, inherits_session: bool) -> Vec<Event> {
@@ -38,6 +42,10 @@ pub fn examine(argv: &[String], folder: &Path, system: &System, inherits_session
         now: stamp::now(),
     };
     examiner.command(argv, 0);
+    // What the child writes in a folder is told from the rest by its time.
+    if examiner.events.iter().any(|it| matches!(it, Event::Named(_, Some(Stamp { kind: Kind::Folder, .. }), _))) {
+        std::thread::sleep(Duration::from_nanos(stamp::TICK_NANOS as u64));
+    }
     examiner.events
 }
 
@@ -97,7 +105,15 @@ impl Examiner<'_> {
         }
         // A Python child tells for itself what it reads.
         let told = python.map_or(if is_own_python { 0 } else { usize::MAX }, |at| at.saturating_sub(1));
-        for word in arguments.iter().take(told) {
+        for (at, word) in arguments.iter().take(told).enumerate() {
+            let folder = self.folder.join(word);
+            if among(HOUSEKEEPING, file_name(first)) && folder.is_dir() || file_name(first) == "mkdir" {
+                continue;
+            }
+            if among(COPIERS, file_name(first)) && at + 1 == arguments.len() && folder.is_dir() {
+                self.copies(&arguments[..at], &folder);
+                continue;
+            }
             // `year=2020/a.csv`, `--in=a.csv` and `-fa.csv`.
             let attached = word.strip_prefix('-').filter(|rest| !rest.starts_with('-')).and_then(|rest| rest.get(1..));
             let exists = |word: &&str| !word.is_empty() && self.folder.join(word).exists();
@@ -111,6 +127,16 @@ impl Examiner<'_> {
                     self.folder.join(word.strip_suffix(ending).map_or_else(|| format!("{word}{ending}"), Into::into)),
                 );
             }
+        }
+    }
+
+    /// Names each file that would be copied into `to`, unless a pattern or a folder hides which those are.
+    fn copies(&mut self, arguments: &[String], to: &Path) {
+        let sources = Vec::from_iter(arguments.iter().filter(|word| !word.starts_with('-')));
+        if sources.iter().all(|source| self.folder.join(source).is_file()) {
+            sources.iter().for_each(|source| self.named(to.join(file_name(source)).components().collect()));
+        } else {
+            self.named(to.components().collect());
         }
     }
 

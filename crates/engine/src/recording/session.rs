@@ -266,7 +266,10 @@ impl Session {
         for past in &news.pooled {
             self.open.iter_mut().for_each(|run| run.pooled.inherit(past));
         }
-        news.events.into_iter().for_each(|event| self.file_away(event));
+        for event in news.events {
+            self.memos.note_from_child(&event);
+            self.file_away(event);
+        }
         self.family.next_epoch();
         self.forget_recent();
     }

@@ -197,10 +197,13 @@ impl<'a, 'py> Walk<'a, 'py> {
 
     /// Filling a cache changes nothing, since the function counts anyway. Changing what is in it does.
     fn cache(&mut self, wrapper: &Bound<'py, PyAny>, depth: usize) -> PyResult<Print> {
-        let Some((file, code)) = first_party_code(&wrapper.getattr("__wrapped__")?) else { return Ok(plain(0)) };
+        let counts = wrapper.get_type().call_method1("cache_info", (wrapper,))?;
+        let (hits, misses): (u64, u64) = (counts.get_item(0)?.extract()?, counts.get_item(1)?.extract()?);
+        // What a library's function did to fill it is not followed, so that is a change like any other.
+        let Some((file, code)) = first_party_code(&wrapper.getattr("__wrapped__")?) else { return Ok(plain(misses)) };
         watch_returns(&code)?;
-        let hits: u64 = wrapper.get_type().call_method1("cache_info", (wrapper,))?.get_item(0)?.extract()?;
-        *self.hits.entry(function(file, &code)?).or_default() += hits;
+        let known = self.hits.entry(function(file, &code)?).or_default();
+        *known = (known.0 + hits, known.1 + misses);
         let own = wrapper.getattr("__dict__")?;
         let held = referents(wrapper).into_iter().filter(|it| !it.is(&own) && !it.is_callable());
         let mut print = plain(0);

@@ -71,6 +71,7 @@ impl Watcher {
                 boundary.handed = boundary.handed.rotate_left(5) ^ handed(&frame, &locals)?;
                 boundary.frames.push((file, frame.line(), locals));
             }
+            boundary.in_thread = frame.place().is_any(&["threading"]);
         }
         let loaded: Vec<(File, Option<String>)> =
             session(|session| session.lasting().modules.iter().map(|it| (it.file.clone(), it.name.clone())).collect());
@@ -123,7 +124,7 @@ fn handed(frame: &Frame, locals: &[Root]) -> PyResult<u64> {
         Place::FirstParty(_) => names_any(&caller.code(), |name| matches!(name, "reduce" | "accumulate"))?,
         // What a worker process is given is in its parent's journal.
         place @ Place::Installed(..) => place.package() != Some("joblib"),
-        place => place.is_any(&["threading", "concurrent.futures.thread"]),
+        place => place.is_any(&["threading", "concurrent.futures.thread", "asyncio"]),
     };
     if !is_unseen {
         return Ok(0);

@@ -16,8 +16,8 @@ pub const AMENDING: [&str; 10] =
 const DECORATING: &str = "dataclass define frozen total_ordering update_wrapper wraps";
 const UFUNCS: &str = "abs cos exp log log10 log2 sin sqrt";
 const ITERATORS: &str = "DictReader accumulate batched chain combinations compress count cycle defaultdict dropwhile \
-    enumerate filter finditer from_iterable glob groupby iglob islice map open pairwise permutations product reader \
-    repeat reversed rglob scandir starmap takewhile tee walk zip zip_longest";
+    enumerate filter finditer from_iterable glob groupby iglob islice iter iterdir iterrows itertuples map open \
+    pairwise permutations product reader repeat reversed rglob scandir starmap takewhile tee walk zip zip_longest";
 
 impl<'a> Reader<'a, '_> {
     pub(super) fn act(&mut self, acts: Acts) {
@@ -93,10 +93,14 @@ impl<'a> Reader<'a, '_> {
     /// Notes whether a statement outside any function binds something that reading uses up.
     pub(super) fn bound_value(&mut self, value: &Expr) {
         let maker = value.as_call_expr().map(|call| last_name(&call.func).unwrap_or_default());
+        // Unlike a path's `glob`.
+        let is_list = maker == Some("glob") && value.as_call_expr().and_then(|it| root_name(&it.func)) == Some("glob");
         if self.in_function() || is_fresh(value) {
             return;
         }
-        if value.is_generator_expr() || maker.is_some_and(|name| name.starts_with("iter") || among(ITERATORS, name)) {
+        if value.is_generator_expr()
+            || maker.is_some_and(|name| name.starts_with("iter_") || among(ITERATORS, name) && !is_list)
+        {
             self.code.flags |= Flags::BINDS_ITERATOR;
         } else if maker.is_some_and(|name| !among("frozenset len max min sum tuple", name)) {
             self.code.flags |= Flags::BINDS_RESULT;

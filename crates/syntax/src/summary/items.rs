@@ -339,7 +339,8 @@ impl<'a> Builder<'a, '_> {
 fn speaks_of_caching(decorator: &Expr) -> bool {
     let callee = decorator.as_call_expr().map_or(decorator, |call| &call.func);
     let name = last_name(callee).unwrap_or_default().to_lowercase();
-    name.contains("cach") || name.contains("memo")
+    // A cached property is kept in its instance, where a fingerprint finds it.
+    (name.contains("cach") || name.contains("memo")) && name != "cached_property"
 }
 
 fn is_main_test(test: &Expr) -> bool {

@@ -123,6 +123,8 @@ impl<'a> Reader<'a, '_> {
 
     fn called_back(&mut self, callback: &'a Expr) {
         match callback {
+            // Such as the text that `re.sub` is given in place of a function.
+            Expr::Name(name) if self.kind_of(&name.id) == Some(Local::Fresh) => self.visit_expr(callback),
             Expr::Name(_) | Expr::Attribute(_) => self.used_or_effect(callback, Use::Call),
             Expr::Call(factory) => self.call(factory, Use::Factory),
             Expr::Lambda(it) => {

@@ -92,7 +92,7 @@ pub struct Function {
     pub doc: Hash,
     /// Of its lines as they are written.
     pub text: Hash,
-    /// Of the statements that change its arguments, or globals, in place; zero if there are none.
+    /// Of the arguments and globals that it changes in place; zero if there are none.
     pub in_place: Hash,
     pub body: Lazy,
     pub defaults: Lazy,

@@ -103,6 +103,11 @@ impl<'a, 'm> Reader<'a, 'm> {
         found.find(|(_, kind)| *kind != Local::Nonlocal).filter(|(_, kind)| *kind != Local::Global)
     }
 
+    /// How a name is bound, in whatever scope.
+    pub(super) fn kind_of(&self, name: &str) -> Option<Local> {
+        self.lookup(name).map(|(_, kind)| kind).or_else(|| self.module.names.get(name).copied())
+    }
+
     /// How the function being read binds `expr`, if it is a name of its own.
     pub(super) fn local(&self, expr: &Expr) -> Option<Local> {
         let (at, kind) = self.lookup(&expr.as_name_expr()?.id)?;

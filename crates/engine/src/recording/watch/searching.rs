@@ -15,7 +15,7 @@ impl Session {
     /// Whether it counts that this path is missing. Libraries also try URLs, tokens and whole documents as paths.
     fn is_missed(&self, path: &Path, by_user: bool) -> bool {
         let text = path.strip_prefix(self.project.root()).unwrap_or(path).to_string_lossy();
-        (by_user || self.system.is_near(path))
+        (self.system.is_near(path) || by_user && !self.system.is_temporary(path))
             && text.len() < 1024
             && !text.contains(['\n', '{', '"', '<'])
             && !text.contains(":/")

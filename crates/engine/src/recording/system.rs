@@ -98,7 +98,8 @@ impl System {
             None => (&self.outside, path.as_os_str().as_encoded_bytes()),
         };
         let is_tools = |name: &str| {
-            is_litter(OsStr::new(name))
+            // An environment can hold editable checkouts.
+            is_litter(OsStr::new(name)) && name != ".venv"
                 || is_site_name(OsStr::new(name))
                 || SCRATCH_NAMES.iter().any(|start| name.starts_with(start))
         };

@@ -36,7 +36,11 @@ pub fn may_be_locked(path: &Path) {
 fn keep(kept: &mut Kept, identity: Identity, file: Option<Arc<File>>) {
     let known = kept.iter().position(|(it, _)| *it == identity).and_then(|at| kept.remove(at)?.1);
     kept.push_front((identity, known.or(file)));
-    kept.truncate(MOST_KEPT);
+    if kept.len() > MOST_KEPT {
+        // Many lock files must not push out a database.
+        let unopened = kept.iter().rposition(|(_, file)| file.is_none()).filter(|&at| at > MOST_KEPT / 2);
+        kept.remove(unopened.unwrap_or(MOST_KEPT));
+    }
 }
 
 fn identity(meta: &std::fs::Metadata) -> Option<Identity> {

@@ -3,10 +3,9 @@
 use std::path::Path;
 
 use unstale_store::stamp::Stamp;
-use unstale_trace::{File, FileUse, Seen};
+use unstale_trace::{File, FileUse, Seen, Writing};
 
 use super::data::is_named_as_log;
-
 use super::session::Session;
 
 impl Session {
@@ -28,9 +27,9 @@ impl Session {
     /// It is the implicit run's, which rests on them all.
     pub(super) fn is_late(&self, file: &File, it: &FileUse) -> bool {
         let path = Path::new(file);
-        it.wrote.is_some()
-            && !is_named_as_log(path)
-            && self.settled.get(file).is_none_or(|was| Stamp::of(path) != Some(*was))
+        // A database is opened for writing just to be read.
+        let is_changed = |wrote: Writing| Stamp::of(path) != self.settled.get(file).copied().or(wrote.before);
+        !is_named_as_log(path) && it.wrote.is_some_and(is_changed)
     }
 
     /// Whether the process has done something outside its named runs that a reader could take for a result.
@@ -39,7 +38,9 @@ impl Session {
         let is_result = |(file, it): (&File, &FileUse)| {
             let is_kept = || {
                 let path = Path::new(file);
-                path.exists() && !self.project.config.files.exclude.matches(&self.project.paths.portable(path))
+                path.exists()
+                    && !self.system.is_temporary(path)
+                    && !self.project.config.files.exclude.matches(&self.project.paths.portable(path))
             };
             let is_drawn = it.wrote.is_some_and(|it| it.figure);
             it.artifact

@@ -108,9 +108,12 @@ fn handler(event: &[u8]) -> Option<Handler> {
             let to = path(&it.get_item(1)?);
             with_path(it, 2, |from| to.iter().for_each(|to| session(|session| session.rename(from, to))))
         },
-        b"fcntl.lockf" | b"fcntl.fcntl" => {
-            |it| it.get_item(0)?.extract().map(|descriptor| session(|session| session.locking(descriptor)))
-        }
+        b"fcntl.lockf" => locking,
+        #[cfg(unix)]
+        b"fcntl.fcntl" => |it| match it.get_item(1)?.extract() {
+            Ok(libc::F_SETLK | libc::F_SETLKW) => locking(it),
+            _ => Ok(()),
+        },
         b"sqlite3.connect" => database,
         b"subprocess.Popen" => |it| spawned(&it.get_item(1)?, path(&it.get_item(2)?), it.get_item(3).ok()),
         b"os.posix_spawn" | b"os.exec" => |it| spawned(&it.get_item(1)?, None, it.get_item(2).ok()),
@@ -159,6 +162,10 @@ fn listing(py: Python, tell: impl FnOnce(&mut Session, bool)) {
     if !foreign.any(|frame| frame.is_import()) {
         reading(py, |session| tell(session, by_user));
     }
+}
+
+fn locking(arguments: &Bound<PyTuple>) -> PyResult<()> {
+    arguments.get_item(0)?.extract().map(|descriptor| session(|session| session.locking(descriptor)))
 }
 
 fn linked(arguments: &Bound<PyTuple>, symbolic: bool) -> PyResult<()> {

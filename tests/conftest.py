@@ -84,6 +84,12 @@ class Project:
         return {run["run"]: run["state"] for run in self.status()["runs"]}
 
 
+@pytest.fixture(autouse=True)
+def _on_their_own(monkeypatch):
+    """pytest itself imports unstale, and the programs that a test starts must not take it for their parent."""
+    monkeypatch.delenv("UNSTALE_SESSION", raising=False)
+
+
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path / "project")

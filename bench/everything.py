@@ -44,6 +44,7 @@ def measure(root, size):
     recorded = [once(root, f"python s{script}.py") for script in range(size.scripts)]
     yield "record every run", sum(it[0] for it in recorded), max(it[1] for it in recorded)
     yield row("python reader.py", 1, "a run that reads every data file")
+    yield row("python plain_reader.py", 1, "the same without unstale")
     yield row("unstale import result.json --run imported")
     yield row("unstale run wrapped -- true")
     subprocess.run(COMMIT, shell=True, cwd=root, check=True)

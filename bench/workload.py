@@ -25,10 +25,10 @@ for n in range({runs}):
     with unstale.run(f"s{script}.r{{n}}", params={{"n": n}}):
         unstale.record_all({{k: STEPS[n % len(STEPS)](n + k) for k in range(10)}}, prefix=f"s{script}.r{{n}}")
 """
-READER = """import unstale
-from pathlib import Path
-unstale.record("bytes", sum(len(path.read_bytes()) for path in Path("data").rglob("*.bin")))
+PLAIN_READER = """from pathlib import Path
+total = sum(len(path.read_bytes()) for path in Path("data").rglob("*.bin"))
 """
+READER = f'import unstale\n{PLAIN_READER}unstale.record("bytes", total)\n'
 SWEEP = """import sys, unstale
 for n in range(int(sys.argv[1])):
     if not unstale.fresh(f"w{n}"):
@@ -115,6 +115,7 @@ def lay_out(root, size):
     cited = (f"It reaches \\result{{s{n // size.runs_each}.r{n % size.runs_each}.0}}.\n" for n in range(size.runs))
     files = {
         "reader.py": READER,
+        "plain_reader.py": PLAIN_READER,
         "sweep.py": SWEEP,
         "calls.py": CALLS,
         "steps.py": REGISTRY.format(imports=imports(modules), entries=entries, keys=keys),

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use unstale_syntax::Hash;
 
 use crate::{Shared, Value};
@@ -25,7 +25,7 @@ pub struct Record {
     #[serde(skip_serializing_if = "is_default")]
     pub command: Option<Shared<Command>>,
     #[serde(skip_serializing_if = "is_default")]
-    pub params: BTreeMap<String, Value>,
+    pub params: Shared<BTreeMap<String, Value>>,
     #[serde(skip_serializing_if = "is_default")]
     pub values: BTreeMap<String, Recorded>,
     /// Values of other runs that this one read, by key.
@@ -217,6 +217,7 @@ pub struct Code {
     /// A large footprint keeps one hash for each file in place of `uses`.
     #[serde(skip_serializing_if = "is_default")]
     pub folded: bool,
+    #[serde(deserialize_with = "packed")]
     pub files: BTreeMap<String, Shared<CodeFile>>,
 }
 
@@ -267,6 +268,11 @@ pub struct Meta {
     pub seconds: f64,
     #[serde(skip_serializing_if = "is_default")]
     pub commit: Option<String>,
+}
+
+/// A map that is filled in order leaves its nodes half empty, and one that is collected does not.
+fn packed<'de, D: Deserializer<'de>, V: Deserialize<'de>>(from: D) -> Result<BTreeMap<String, V>, D::Error> {
+    BTreeMap::deserialize(from).map(|map: BTreeMap<String, V>| map.into_iter().collect())
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -76,7 +76,10 @@ impl Builder<'_> {
         Record {
             status,
             command: Some(self.launch.command(self.project, seen.variables.keys()).into()),
-            params: seen.params.iter().map(|(key, value)| (key.clone(), secrets::scrub_value(key, value))).collect(),
+            params: BTreeMap::from_iter(
+                seen.params.iter().map(|(key, it)| (key.clone(), secrets::scrub_value(key, it))),
+            )
+            .into(),
             values: seen.values.iter().filter_map(value).collect(),
             reads: seen
                 .reads

@@ -97,7 +97,7 @@ impl Session {
             .chain(params)
             .map(|(key, it)| (key.clone(), secrets::scrub_value(key, it)))
             .collect();
-        if crate::rerun::is_demanded(run) || stored.record.params != params || !self.is_started_alike(&stored.record) {
+        if crate::rerun::is_demanded(run) || *stored.record.params != params || !self.is_started_alike(&stored.record) {
             return false;
         }
 

@@ -16,6 +16,7 @@ use super::watch::split_glob;
 use super::{named_files, shell};
 
 const DEEPEST_SCRIPT: usize = 4;
+const LONGEST_PATH: usize = 1024;
 /// The endings of files that another interpreter runs, and that may name more files.
 const SCRIPTS: &str = "sh bash zsh r rmd jl pl awk sed rb js mjs ts lua m sql mk smk nf do gp gnuplot tcl ps1 bat";
 /// Programs that read a file that their command line does not name.
@@ -197,7 +198,7 @@ impl Examiner<'_> {
             let substituted = words.iter().filter_map(|word| word.split_once("$(").or(word.split_once('`')));
             substituted.for_each(|(_, inner)| self.script(inner, depth + 1));
             let assigned = words.iter().skip_while(|word| *word == "export").map_while(|word| shell::assignment(word));
-            for (name, value) in assigned {
+            for (name, value) in assigned.filter(|(_, value)| value.len() <= LONGEST_PATH) {
                 self.variables.insert(name.into(), value.into());
                 if self.folder.join(value).is_file() {
                     self.name(value, depth);
@@ -233,7 +234,7 @@ impl Examiner<'_> {
     }
 
     fn name(&mut self, word: &str, depth: usize) {
-        if word.is_empty() || word.starts_with('-') || word.len() > 1024 || word.contains(['\n', '\0']) {
+        if word.is_empty() || word.starts_with('-') || word.len() > LONGEST_PATH || word.contains(['\n', '\0']) {
             return;
         }
         let path: PathBuf = self.folder.join(word).components().collect();

@@ -63,13 +63,13 @@ impl Origins {
 
     fn installed(&mut self, site: &Path, file: &Path, is_environment: bool) -> Option<Origin> {
         let top = file.strip_prefix(site).ok()?.iter().next()?.to_str()?.to_owned();
-        let owners = self.owners(site, &top);
-        // A source checkout has an `.egg-info` folder too, but never a `.dist-info` one.
-        let fixed =
-            owners.iter().any(|owner| is_environment || owner.extension().is_some_and(|end| end == "dist-info"));
-        // What installers and the system's package manager put there is not the user's either.
+        // What installers and the system's package manager put there is not the user's either. This is asked first,
+        // as finding no owner means reading every distribution's list of files.
         let unowned = is_environment && (top.starts_with('_') || site.starts_with("/usr/lib"));
-        (fixed || unowned).then(|| Origin::Installed { site: site.to_owned(), top })
+        // A source checkout has an `.egg-info` folder too, but never a `.dist-info` one.
+        let is_fixed = |owner: &PathBuf| is_environment || owner.extension().is_some_and(|end| end == "dist-info");
+        (unowned || self.owners(site, &top).iter().any(is_fixed))
+            .then(|| Origin::Installed { site: site.to_owned(), top })
     }
 
     /// The distributions that installed `top` in `site`: several, for a namespace package.

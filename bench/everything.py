@@ -43,7 +43,6 @@ def measure(root, size):
     (root / "unstale.toml").write_text(SETTINGS)
     recorded = [once(root, f"python s{script}.py") for script in range(size.scripts)]
     yield "record every run", sum(it[0] for it in recorded), max(it[1] for it in recorded)
-    once(root, "python plain_reader.py")  # the system may have dropped the data from memory by now
     yield row("python reader.py", 1, "a run that reads every data file")
     yield row("python plain_reader.py", 1, "the same without unstale")
     yield row("unstale import result.json --run imported")

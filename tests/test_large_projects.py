@@ -1,6 +1,7 @@
 """Past a few dozen files, footprints are reused through the cache. No verdict may turn on that."""
 
 import shutil
+import time
 
 import pytest
 
@@ -57,3 +58,50 @@ def test_recording_again_gives_the_record_that_a_first_time_would(large):
     assert large.states() == {"exp": "fresh"}
     large.edit("m0.py", "K = 5", "K = 0")
     assert large.states() == {"exp": "stale"}
+
+
+@pytest.mark.parametrize(
+    "meanwhile, state",
+    [
+        ("pass", "fresh"),
+        ("drop_cache()", "fresh"),
+        ("edit('return 1', 'return 2')", "cosmetic"),
+        ("edit('x + K', 'x - K')", "stale"),
+        ("edit('x + K', 'x - K'); drop_cache()", "stale"),
+    ],
+)
+def test_a_module_that_the_cache_vouches_for_is_recorded_as_it_was_loaded(large, meanwhile, state):
+    # Bytecode is used, and the stat cache trusts only files that have rested.
+    environment = {"PYTHONDONTWRITEBYTECODE": ""}
+    large.python("exp.py", env=environment)
+    time.sleep(2.1)
+    large.python("exp.py", env=environment)
+    helpers = """
+import os
+def drop_cache(): os.system("rm -r .unstale/cach?")
+def edit(old, new): os.system(f"echo 's/{old}/{new}/' | sed -i -f - $(printf 'm%d.py' 24)")
+"""
+    large.write("exp.py", large.read("exp.py") + f"{helpers}unstale.record('z', m24.used(1))\n{meanwhile}\n")
+    large.python("exp.py", env=environment)
+    assert "used" in large.record("exp")["code"]["files"]["m24.py"].get("ran", {}) or state == "stale"
+    assert large.states() == {"exp": state}
+
+
+def test_a_sweep_sees_a_module_that_begins_to_hide_another(project):
+    project.write("lib/helper.py", "def f(): return 1\n")
+    project.write(
+        "exp.py",
+        """
+import unstale
+import sys
+sys.path.append("lib")
+import helper
+for name in "ab":
+    with unstale.run(name):
+        unstale.record(name, helper.f())
+""",
+    )
+    project.python("exp.py")
+    assert project.record("a")["code"] == project.record("b")["code"]
+    project.write("helper.py", "def f(): return 2\n")
+    assert project.states() == {"a": "stale", "b": "stale"}

@@ -26,6 +26,7 @@ pub mod recording;
 pub mod rerun;
 pub mod resolve;
 pub mod secrets;
+pub mod snapshot;
 pub mod sources;
 pub mod suggest;
 pub mod uses;

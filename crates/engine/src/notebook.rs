@@ -4,14 +4,13 @@ use std::fs;
 use std::path::Path;
 
 use serde::Deserialize;
-use unstale_store::content;
 use unstale_store::record::Record;
 use unstale_syntax::normalise;
 use unstale_syntax::notebook::{Cell, script};
 
 use crate::Project;
 use crate::import::with_numbers_quoted;
-use crate::sources::Snapshot;
+use crate::snapshot::Snapshot;
 
 const LARGEST: u64 = 1 << 30;
 
@@ -93,7 +92,7 @@ pub fn today<'r>(project: &Project, record: &'r Record) -> Option<(&'r str, Resu
         let records = |cell: &Cell| if record.script.is_some() { cell.records() } else { cell.opens_run(&record.run) };
         let end = cells.iter().rposition(|cell| cell.meaning == last || records(cell));
         let text = script(&cells[..end.map_or(cells.len(), |end| end + 1)]).into_bytes();
-        Snapshot { raw: content::source_text(&text), text: text.into() }
+        Snapshot::new(text)
     });
     Some((path, snapshot))
 }

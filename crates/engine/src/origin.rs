@@ -1,12 +1,12 @@
 //! Whose code a file is: the user's, the standard library's, or an installed distribution's.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use unstale_syntax::Hash;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -35,16 +35,22 @@ pub struct Origins {
     sites: FxHashMap<PathBuf, Vec<PathBuf>>,
     /// For each metadata folder, the top-level names that it installed.
     tops: FxHashMap<PathBuf, Vec<String>>,
+    /// The folders of packages whose files are first-party.
+    own_packages: FxHashSet<OsString>,
 }
 
 impl Origins {
     /// `standard` holds the folders of the standard library, and any others whose code never counts.
     pub fn new(standard: Vec<PathBuf>) -> Self {
-        Self { standard, sites: FxHashMap::default(), tops: FxHashMap::default() }
+        Self { standard, ..Self::default() }
     }
 
     /// `file` is absolute.
     pub fn of(&mut self, file: &Path) -> Origin {
+        let parent = file.parent().unwrap_or(file);
+        if self.own_packages.contains(parent.as_os_str()) {
+            return Origin::FirstParty;
+        }
         let standard =
             self.standard.iter().filter(|folder| file.starts_with(folder)).max_by_key(|f| f.as_os_str().len()).cloned();
         let site = file.ancestors().skip(1).find(|at| at.file_name().is_some_and(is_site_name));
@@ -56,7 +62,10 @@ impl Origins {
             _ => {
                 let mut folders = file.ancestors().skip(1);
                 let site = folders.find(|folder| !folder.join("__init__.py").exists());
-                site.and_then(|site| self.installed(site, file, false)).unwrap_or(Origin::FirstParty)
+                site.and_then(|site| self.installed(site, file, false)).unwrap_or_else(|| {
+                    self.own_packages.extend((site != Some(parent)).then(|| parent.into()));
+                    Origin::FirstParty
+                })
             }
         }
     }

@@ -32,6 +32,9 @@ impl Paths {
 
     /// A relative `path` is taken from the working folder.
     pub fn portable(&self, path: &Path) -> String {
+        if let Some(plain) = self.plainly_inside(path) {
+            return plain.to_owned();
+        }
         let written = std::path::absolute(path).unwrap_or_else(|_| self.root.clone());
         let path = tidy(&written);
         if let Some(inside) = self.inside(&path) {
@@ -51,6 +54,13 @@ impl Paths {
             Some(below) => format!("~/{}", escape(below)),
             None => escape(&path),
         }
+    }
+
+    /// The part below the root, if nothing in it needs tidying or escaping. Most paths are like that.
+    fn plainly_inside<'a>(&self, path: &'a Path) -> Option<&'a str> {
+        let below = path.to_str()?.strip_prefix(self.root.to_str()?)?.strip_prefix('/')?;
+        let is_plain = |name: &str| !matches!(name, "" | "." | "..") && !name.contains(['%', '~', '\\']);
+        below.split('/').all(is_plain).then_some(below)
     }
 
     /// The part below the root, also when the root itself was reached through a link.

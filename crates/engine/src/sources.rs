@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::fs;
-use std::sync::Arc;
 
 use elsa::FrozenMap;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -12,15 +11,7 @@ use unstale_syntax::summary::{self, Summary};
 use unstale_syntax::{Hash, SyntaxError};
 
 use crate::Project;
-
-pub const SNAPSHOTS: &str = "sources";
-
-/// A file's text as a process loaded it.
-#[derive(Clone)]
-pub struct Snapshot {
-    pub raw: Hash,
-    pub text: Arc<[u8]>,
-}
+use crate::snapshot::Snapshot;
 
 /// Summaries by raw hash. A process that records many runs keeps one.
 #[derive(Default)]

@@ -18,15 +18,17 @@ use crate::convert::{Stat, to_object, to_value};
 use crate::state;
 use crate::tracer::{self, session, unobserved};
 
-/// The innermost open run of this thread or task.
+/// The innermost open run of this thread or task. It is made when the first run begins.
+static CURRENT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+
 fn current_variable(py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
-    static CURRENT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let make = || py.import("_contextvars")?.call_method1("ContextVar", ("unstale run",)).map(Bound::unbind);
     CURRENT.get_or_try_init(py, make).map(|variable| variable.bind(py))
 }
 
 fn current(py: Python) -> PyResult<Option<RunId>> {
-    Ok(current_variable(py)?.call_method1("get", (py.None(),))?.extract::<Option<u64>>()?.map(RunId))
+    let Some(variable) = CURRENT.get(py) else { return Ok(None) };
+    Ok(variable.bind(py).call_method1("get", (py.None(),))?.extract::<Option<u64>>()?.map(RunId))
 }
 
 fn check_name(what: &str, name: &str) -> PyResult<()> {

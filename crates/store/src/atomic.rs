@@ -11,10 +11,27 @@ pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 /// With the temporary file in `scratch` where that can be, so that a kill leaves nothing among committed files.
 pub(crate) fn write_via(scratch: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    if !path.exists() && create(path, bytes).is_ok() {
+        return Ok(());
+    }
     match replace(path, scratch, bytes, true) {
         Err(error) if error.kind() == io::ErrorKind::CrossesDevices => write(path, bytes),
         result => result,
     }
+}
+
+/// Write, sync, link: a file with no name yet has no folder to sync. Not every file system has such files.
+#[cfg(target_os = "linux")]
+fn create(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat, open};
+    use std::os::fd::AsRawFd;
+
+    let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+    let mut file = File::from(open(folder_of(path), flags, Mode::from(0o666))?);
+    file.write_all(bytes)?;
+    file.sync_data()?;
+    Ok(linkat(CWD, format!("/proc/self/fd/{}", file.as_raw_fd()), CWD, path, AtFlags::SYMLINK_FOLLOW)?)
 }
 
 fn folder_of(path: &Path) -> &Path {

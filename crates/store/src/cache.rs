@@ -77,10 +77,6 @@ impl Cache {
         let _ = self.create().and_then(|()| atomic::write_unsynced(&self.folder.join(shelf).join(name), &bytes));
     }
 
-    pub fn is_cold(&self) -> bool {
-        self.known().is_empty()
-    }
-
     /// The hash that `path` had when it last bore this stamp key.
     pub fn recall(&self, fact: Fact, path: &Path, stamp: u64) -> Option<Hash> {
         let (known, key) = (self.known(), path_key(fact, path));
@@ -163,7 +159,6 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let open = || Cache::new(folder.path().to_owned());
         let cache = open();
-        assert!(cache.is_cold());
         cache.remember(Fact::Data, Path::new("a"), 1, Hash(7));
         cache.save();
         assert_eq!(cache.recall(Fact::Data, Path::new("a"), 1), Some(Hash(7)));

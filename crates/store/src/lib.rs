@@ -17,6 +17,6 @@ pub mod stamp;
 mod value;
 
 pub use error::StoreError;
-pub use runs::{Store, Stored};
+pub use runs::{Draft, Store, Stored};
 pub use shared::Shared;
 pub use value::{Stat, Value};

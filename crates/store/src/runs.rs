@@ -11,7 +11,7 @@ use unstale_syntax::{Hash, normalise};
 use crate::atomic::{self, Lock};
 use crate::cache::Cache;
 use crate::error::has_conflict_markers;
-use crate::record::{FORMAT, Record};
+use crate::record::{FORMAT, Meta, Record};
 use crate::shared::Pool;
 use crate::{StoreError, content, layout, parallel};
 
@@ -28,6 +28,13 @@ pub struct Store {
 #[derive(Clone, Debug)]
 pub struct Stored {
     pub record: Record,
+    pub id: Hash,
+}
+
+/// A record's text without its metadata, and the id that follows from it.
+pub struct Draft {
+    run: String,
+    body: String,
     pub id: Hash,
 }
 
@@ -130,14 +137,15 @@ impl Store {
         Ok(Some(stored))
     }
 
-    /// Writes the record, unless `old`, the id of the one in place, says that nothing but metadata differs.
-    pub fn save(&self, _: &Lock, record: &Record, old: Option<Hash>) -> Result<Hash, StoreError> {
-        let (text, id) = render(record);
-        let path = self.record_path(&record.run);
-        if old != Some(id) {
-            atomic::write_via(self.cache.folder(), &path, text.as_bytes()).map_err(StoreError::io("write", &path))?;
-        }
-        Ok(id)
+    /// Whether the record in place is this one, apart from its metadata.
+    pub fn holds(&self, draft: &Draft) -> bool {
+        fs::read(self.record_path(&draft.run)).is_ok_and(|text| verified(&text) == Some(draft.id))
+    }
+
+    pub fn save(&self, _: &Lock, draft: Draft, meta: &Meta) -> Result<(), StoreError> {
+        let path = self.record_path(&draft.run);
+        atomic::write_via(self.cache.folder(), &path, draft.text(meta).as_bytes())
+            .map_err(StoreError::io("write", &path))
     }
 
     /// Whether there was such a record.
@@ -174,7 +182,8 @@ impl Stored {
         }
         // A JSON formatter may have been over it, which changes no fact.
         let record = record.map_err(damaged)?;
-        let (text, id) = render(&record);
+        let draft = Draft::of(&record);
+        let (id, text) = (draft.id, draft.text(&record.meta));
         if frame.check.is_some_and(|check| text.ends_with(&format!("{CHECK}\"{check}\"\n}}\n"))) {
             return Ok(Self { record, id });
         }
@@ -182,12 +191,16 @@ impl Stored {
     }
 }
 
-fn render(record: &Record) -> (String, Hash) {
-    let mut text = layout::body(record);
-    let id = content::bytes(text.as_bytes());
-    let meta = format!("{META}{},\n", serde_json::json!(record.meta));
-    text += &format!("{meta}{}", closing(id, meta.as_bytes()));
-    (text, id)
+impl Draft {
+    pub fn of(record: &Record) -> Self {
+        let body = layout::body(record);
+        Self { run: record.run.clone(), id: content::bytes(body.as_bytes()), body }
+    }
+
+    fn text(self, meta: &Meta) -> String {
+        let meta = format!("{META}{},\n", serde_json::json!(meta));
+        self.body + &meta + &closing(self.id, meta.as_bytes())
+    }
 }
 
 fn closing(id: Hash, meta: &[u8]) -> String {
@@ -210,7 +223,7 @@ mod tests {
     fn sample() -> String {
         let mut record = Record { format: FORMAT, run: "a".into(), status: Status::Complete, ..Record::default() };
         record.values.insert("y".into(), Value::Float(0.25).into());
-        render(&record).0
+        Draft::of(&record).text(&record.meta)
     }
 
     fn parse(text: &str) -> Result<Stored, StoreError> {

@@ -10,7 +10,7 @@ use unstale_store::record::{Tracking, ValueRead};
 use unstale_store::stamp::Stamp;
 use unstale_syntax::Hash;
 
-use crate::Seen;
+use crate::{Seen, Text};
 
 pub type File = Arc<OsStr>;
 
@@ -93,7 +93,7 @@ pub struct Module {
     pub file: File,
     /// `None` for a file that was run, not imported.
     pub name: Option<String>,
-    pub text: Arc<[u8]>,
+    pub text: Text,
     pub raw: Hash,
 }
 

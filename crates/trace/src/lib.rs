@@ -4,8 +4,10 @@ mod event;
 pub mod family;
 pub mod journal;
 mod seen;
+mod text;
 
 pub use event::{
     Event, Expected, File, Function, How, Interpreter, Listing, Module, Reading, Spawn, WriteMode, Writing,
 };
 pub use seen::{FileUse, Seen};
+pub use text::Text;

@@ -10,7 +10,7 @@ use unstale_store::content;
 use unstale_store::record::Record;
 use unstale_syntax::{Hash, Unit, normalise, units, with_tree};
 
-use crate::sources::SNAPSHOTS;
+use crate::snapshot;
 use crate::{Project, git};
 
 /// A larger input gets no diff.
@@ -111,7 +111,7 @@ impl<'a> Texts<'a> {
     /// From the local snapshots, else from git.
     pub fn old_source(&self, record: &Record, path: &str, raw: Hash) -> Option<Rc<Text>> {
         self.once(path, Some(raw), || {
-            let snapshot = self.project.store.cache.get(SNAPSHOTS, &raw.to_string());
+            let snapshot = snapshot::kept(&self.project.store.cache, raw);
             snapshot.or_else(|| self.in_git(record, path, |text| content::source_text(text) == raw)).map(Text::python)
         })
     }

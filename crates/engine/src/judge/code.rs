@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use unstale_footprint::finder::{self};
 use unstale_footprint::{MODULE, SCHEME, Why, World};
 use unstale_store::record::{Code, CodeFile, Record};
-use unstale_store::{Shared, content, parallel};
+use unstale_store::{Shared, parallel};
 use unstale_syntax::Hash;
 
 use super::Judge;
@@ -12,7 +12,8 @@ use super::changes::differences;
 use super::imports::{Shadows, gains_init, import_reasons, shadowed};
 use crate::baseline;
 use crate::code::{self};
-use crate::sources::{SNAPSHOTS, Snapshot, Sources, python_files};
+use crate::snapshot::Snapshot;
+use crate::sources::{Sources, python_files};
 use crate::verdict::{Cause, Reason};
 use crate::{git, paths};
 
@@ -206,8 +207,7 @@ impl Judge<'_> {
         today.hash_all(code.files.keys().map(String::as_str));
         let edited = code.files.iter().filter(|(path, file)| today.raw(path) != Some(file.raw));
         let old = edited.map(|(path, file)| {
-            let text = old_source(path, file.raw).filter(|text| content::source_text(text) == file.raw)?;
-            Some((path.clone(), Snapshot { raw: file.raw, text: text.into() }))
+            Some((path.clone(), old_source(path, file.raw).map(Snapshot::new).filter(|old| old.raw == file.raw)?))
         });
         let sources = Sources::new(self.project, &self.parsed, old.collect::<Option<_>>()?);
         sources.parse_all(code.files.keys().map(String::as_str));
@@ -247,11 +247,13 @@ impl Judge<'_> {
         }
         all
     }
+}
 
-    /// The text that a file had when it bore this raw hash, if the cache has it.
-    pub fn snapshot(&self, raw: Hash) -> Option<Vec<u8>> {
-        self.project.store.cache.get(SNAPSHOTS, &raw.to_string())
-    }
+/// Whether its files are as they were, and its imports would load the same ones.
+pub fn is_untouched(sources: &Sources, code: &Code) -> bool {
+    edited(sources, code).is_empty()
+        && !gains_init(sources, code)
+        && shadowed(sources, code, &mut Shadows::default()).is_empty()
 }
 
 fn edited<'c>(sources: &Sources, code: &'c Code) -> Vec<&'c str> {

@@ -25,58 +25,51 @@ impl<'r> Graph<'r> {
     pub fn new(records: &'r [Stored], links: &'r Links) -> Self {
         let (writers, recorders, upstream, used) = Default::default();
         let mut graph = Self { links, writers, recorders, upstream, used };
-        let records_of = || records.iter().map(|stored| &stored.record).enumerate();
-        let read_keys: FxHashSet<&str> =
-            records_of().flat_map(|(_, record)| record.reads.keys()).map(String::as_str).collect();
-        let read_paths: FxHashSet<&str> =
-            records_of().flat_map(|(_, record)| &record.inputs).map(|input| links.real(&input.path)).collect();
-        // The outputs below each folder that is an input.
-        let mut below: FxHashMap<&str, Vec<(usize, &Output, &str)>> = FxHashMap::default();
-        for (run, record) in records_of() {
-            for output in &record.outputs {
-                let real = links.real(&output.path);
-                graph.writers.entry(real).or_default().push((run, output));
-                for (folder, rest) in paths::ancestors(real).filter(|(folder, _)| read_paths.contains(folder)) {
-                    below.entry(folder).or_default().push((run, output, rest));
-                }
-            }
-            for key in record.values.keys().filter(|key| read_keys.contains(key.as_str())) {
-                graph.recorders.entry(key).or_default().push(run);
-            }
-        }
-        let written = records_of().flat_map(|(run, record)| record.outputs.iter().map(move |it| (run, &*it.path)));
-        let mut generated: Vec<(usize, &str)> = written.filter(|(_, path)| path.ends_with(".py")).collect();
-        if !generated.is_empty() {
-            let loaded: FxHashSet<&str> =
-                records_of().flat_map(|(_, it)| it.code.files.keys()).map(String::as_str).collect();
-            generated.retain(|(_, path)| loaded.contains(path));
-        }
-        for (run, record) in records_of() {
+        let (below, generated) = (graph.index_products(records), generated_modules(records));
+        for (run, Stored { record, .. }) in records.iter().enumerate() {
+            let writers =
+                |graph: &Self, input: &Input| graph.writers_of(run, input, below.get(links.real(&input.path)));
             let mut ties = Vec::new();
             for input in record.inputs.iter().filter(|input| matches!(input.by, Tracking::Content | Tracking::Stat)) {
-                for (writer, output) in graph.writers_of(run, input, below.get(links.real(&input.path))) {
+                for (writer, output) in writers(&graph, input) {
                     graph.used.insert((writer, &output.path), run);
                     ties.push((writer, input.path.as_str()));
                 }
             }
-            ties.extend(
-                record
-                    .reads
-                    .iter()
-                    .filter_map(|(key, read)| Some((graph.recorder(records, key, &read.run)?, key.as_str()))),
-            );
-            for input in record.inputs.iter().filter(|input| only_lists(record, input)) {
-                let writers = graph.writers_of(run, input, below.get(links.real(&input.path)));
-                ties.extend(writers.into_iter().map(|(writer, _)| (writer, input.path.as_str())));
+            for (key, read) in &record.reads {
+                ties.extend(graph.recorder(records, key, &read.run).map(|recorder| (recorder, key.as_str())));
             }
-            let imported = generated.iter().filter(|(_, path)| record.code.files.contains_key(*path));
-            ties.extend(imported.copied());
+            for input in record.inputs.iter().filter(|input| only_lists(record, input)) {
+                ties.extend(writers(&graph, input).into_iter().map(|(writer, _)| (writer, input.path.as_str())));
+            }
+            ties.extend(generated.iter().filter(|(_, path)| record.code.files.contains_key(*path)));
             ties.retain(|(from, _)| *from != run);
             ties.sort_by_key(|(from, _)| *from);
             ties.dedup_by_key(|(from, _)| *from);
             graph.upstream.push(ties);
         }
         graph
+    }
+
+    /// Fills `writers` and `recorders`. Returns the outputs below each folder that is an input.
+    fn index_products(&mut self, records: &'r [Stored]) -> FxHashMap<&'r str, Vec<(usize, &'r Output, &'r str)>> {
+        let (all, links) = (|| records.iter().map(|stored| &stored.record), self.links);
+        let read_keys: FxHashSet<&str> = all().flat_map(|record| record.reads.keys()).map(String::as_str).collect();
+        let read_paths: FxHashSet<&str> = all().flat_map(|it| &it.inputs).map(|it| links.real(&it.path)).collect();
+        let mut below = FxHashMap::<_, Vec<_>>::default();
+        for (run, record) in all().enumerate() {
+            for output in &record.outputs {
+                let real = links.real(&output.path);
+                self.writers.entry(real).or_default().push((run, output));
+                for (folder, rest) in paths::ancestors(real).filter(|(folder, _)| read_paths.contains(folder)) {
+                    below.entry(folder).or_default().push((run, output, rest));
+                }
+            }
+            for key in record.values.keys().filter(|key| read_keys.contains(key.as_str())) {
+                self.recorders.entry(key).or_default().push(run);
+            }
+        }
+        below
     }
 
     fn writers(&self, path: &str) -> &[(usize, &'r Output)] {
@@ -223,4 +216,16 @@ fn only_lists(record: &Record, input: &Input) -> bool {
     let read = record.inputs.iter().filter(|it| it.by != Tracking::Names).map(|it| &it.path);
     let mut used = read.chain(record.outputs.iter().map(|it| &it.path)).chain(record.code.files.keys());
     input.by == Tracking::Names && input.path != "." && !used.any(|path| lookup::is_within(path, &input.path))
+}
+
+/// The Python files that one run wrote and another loaded, each with its writer.
+fn generated_modules(records: &[Stored]) -> Vec<(usize, &str)> {
+    let all = || records.iter().map(|stored| &stored.record);
+    let written = all().enumerate().flat_map(|(run, record)| record.outputs.iter().map(move |it| (run, &*it.path)));
+    let mut generated = Vec::from_iter(written.filter(|(_, path)| path.ends_with(".py")));
+    if !generated.is_empty() {
+        let loaded: FxHashSet<&str> = all().flat_map(|it| it.code.files.keys()).map(String::as_str).collect();
+        generated.retain(|(_, path)| loaded.contains(path));
+    }
+    generated
 }

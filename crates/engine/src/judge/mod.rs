@@ -22,6 +22,7 @@ use crate::sources::{Parsed, Sources};
 use crate::verdict::{Cause, Reason, State, Verdict};
 use crate::{Error, Project, suggest};
 
+pub(crate) use code::is_untouched;
 pub use environment::Environment;
 use graph::Graph;
 use links::Links;

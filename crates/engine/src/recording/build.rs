@@ -2,16 +2,18 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::env;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use unstale_store::handle;
-use unstale_store::record::{Code, Doubt, Origin, Python, Record, Recorded, Status, Tracking};
+use unstale_store::record::{Code, Command, Doubt, Origin, Python, Record, Recorded, Status, Tracking};
 use unstale_store::stamp::{Kind, Stamp};
+use unstale_store::{Shared, handle};
 use unstale_trace::Seen;
 
 use super::Launch;
-use super::code::Assembly;
+use super::code::{self, Assembly};
 use super::data::Data;
 use super::hasher::Hasher;
 use super::{named_files, naming, notebook, own_cache, recall, save};
@@ -31,6 +33,8 @@ pub struct Memory {
     /// The source texts that the cache is known to hold.
     pub kept: RefCell<rustc_hash::FxHashSet<unstale_syntax::Hash>>,
     pub nearby: RefCell<Nearby>,
+    sections: RefCell<recall::Sections>,
+    command: RefCell<Option<(u64, Shared<Command>)>>,
     origins: RefCell<Origins>,
     distributions: RefCell<BTreeMap<(PathBuf, String), Vec<Distribution>>>,
 }
@@ -75,7 +79,7 @@ impl Builder<'_> {
         };
         Record {
             status,
-            command: Some(self.launch.command(self.project, seen.variables.keys()).into()),
+            command: Some(self.command(seen)),
             params: BTreeMap::from_iter(
                 seen.params.iter().map(|(key, it)| (key.clone(), secrets::scrub_value(key, it))),
             )
@@ -111,10 +115,12 @@ impl Builder<'_> {
             let mut data = Data::new(project, seen, known);
             record.outputs = data.outputs();
             let has_read = data.files.values().any(|it| it.used.read.is_some() || it.found().is_some());
-            let run =
-                || base.as_ref().map_or_else(|| record.run.clone(), |base| naming::choose(project, base, &record).name);
-            let previous = has_read.then(|| project.store.load(&run()).ok()?).flatten();
+            let previous = has_read.then(|| match &base {
+                Some(base) => naming::choose(project, base, &record).previous,
+                None => project.store.load(&record.run).ok()?,
+            });
             let previous = previous
+                .flatten()
                 .filter(|previous| {
                     own_cache::adopt(&mut data, &mut self.memory.nearby.borrow_mut(), previous, &mut record)
                 })
@@ -161,15 +167,33 @@ impl Builder<'_> {
 
     fn add_code(&self, seen: &Seen, inherited: Option<&Code>, record: &mut Record) {
         let (project, texts, doubts) = (self.project, self.texts(seen, record), record.doubts.len());
+        let (sources, mut sections) = (code::sources(project, self.memory, seen), self.memory.sections.borrow_mut());
         let name = recall::name(project, seen, &texts).filter(|_| inherited.is_none());
-        if let Some(code) = name.as_ref().and_then(|name| recall::recall(project, name)) {
+        if let Some(code) = name.and_then(|name| sections.recall(project, &sources, name)) {
             record.code = code;
             return;
         }
-        record.code = Assembly::new(project, self.memory, seen, inherited, record).finish(&texts).into();
+        record.code = Assembly::new(project, sources, seen, inherited, record).finish(&texts).into();
         if let Some(name) = name.filter(|_| record.doubts.len() == doubts) {
-            recall::keep(project, &name, &record.code);
+            sections.keep(project, name, &record.code);
         }
+    }
+
+    /// Looking through the environment for secrets takes long, so the last answer is kept.
+    fn command(&self, seen: &Seen) -> Shared<Command> {
+        let Launch { argv, folder, redirections, variables, .. } = self.launch;
+        let (names, environment) = (Vec::from_iter(seen.variables.keys()), Vec::from_iter(env::vars_os()));
+        let key = BuildHasherDefault::<DefaultHasher>::new().hash_one((
+            argv,
+            folder,
+            redirections,
+            variables,
+            &names,
+            environment,
+        ));
+        let mut last = self.memory.command.borrow_mut();
+        last.take_if(|(known, _)| *known != key);
+        last.get_or_insert_with(|| (key, self.launch.command(self.project, names.into_iter()).into())).1.clone()
     }
 
     fn python(&self, seen: &Seen) -> Option<Python> {

@@ -16,7 +16,8 @@ use super::build::Memory;
 use crate::Project;
 use crate::code::{self, MAIN};
 use crate::config::Granularity;
-use crate::sources::{SNAPSHOTS, Snapshot, Sources, python_files};
+use crate::snapshot::Snapshot;
+use crate::sources::{Sources, python_files};
 
 /// A footprint with more entries than this, besides the functions that ran, is folded.
 const MOST_ENTRIES: usize = 2000;
@@ -29,34 +30,31 @@ pub struct Assembly<'a> {
     code: Code,
 }
 
+/// The disk, with each module that was loaded as it first was. Keeps a copy of each text for `why`.
+pub fn sources<'a>(project: &'a Project, memory: &'a Memory, seen: &Seen) -> Sources<'a> {
+    let new: Vec<_> = seen.modules.iter().filter(|module| memory.kept.borrow_mut().insert(module.raw)).collect();
+    parallel::map(&new, 256, |&module| Snapshot::from(module).keep(&project.store.cache));
+    let loaded = seen.modules.iter().rev().map(|it| (project.paths.portable(Path::new(&it.file)), it.into()));
+    Sources::new(project, &memory.parsed, loaded.collect())
+}
+
 impl<'a> Assembly<'a> {
     /// `inherited` holds the observations of an earlier execution that still count.
     pub fn new(
         project: &'a Project,
-        memory: &'a Memory,
+        sources: Sources<'a>,
         seen: &'a Seen,
         inherited: Option<&Code>,
         record: &mut Record,
     ) -> Self {
-        let cache = &project.store.cache;
-        let new: Vec<_> = seen.modules.iter().filter(|module| memory.kept.borrow_mut().insert(module.raw)).collect();
-        parallel::map(&new, 64, |module| {
-            if !cache.has(SNAPSHOTS, &module.raw.to_string()) {
-                cache.put(SNAPSHOTS, &module.raw.to_string(), &module.text);
-            }
-        });
-        let mut code = Code { scheme: SCHEME, ..Code::default() };
-        let (mut snapshots, mut portable) = (FxHashMap::<String, Snapshot>::default(), FxHashMap::default());
+        let (mut code, mut portable) = (Code { scheme: SCHEME, ..Code::default() }, FxHashMap::default());
         for module in &seen.modules {
-            let (path, snapshot) = (
-                project.paths.portable(Path::new(&module.file)),
-                Snapshot { raw: module.raw, text: module.text.clone() },
-            );
-            let first = snapshots.entry(path.clone()).or_insert_with(|| {
+            let path = project.paths.portable(Path::new(&module.file));
+            if !code.files.contains_key(&path) {
                 code.roots.push(path.clone());
-                snapshot.clone()
-            });
-            if first.raw != snapshot.raw && meaning(&first.text) != meaning(&snapshot.text) {
+            }
+            let first = &sources.snapshots()[&path];
+            if first.raw != module.raw && meaning(&first.text) != meaning(&module.text) {
                 record.doubts.push(Doubt { path: path.clone(), why: "was loaded in two different versions".into() });
             }
             let file = code.files.entry(path.clone()).or_default();
@@ -67,7 +65,6 @@ impl<'a> Assembly<'a> {
         inherited.into_iter().for_each(|earlier| inherit(&mut code, earlier));
         let mut listed = FxHashSet::default();
         code.search.retain(|folder| listed.insert(folder.clone()));
-        let sources = Sources::new(project, &memory.parsed, snapshots);
         sources.parse_all(code.files.keys().map(String::as_str));
         Self { project, seen, sources, portable, code }
     }

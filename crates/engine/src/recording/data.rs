@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use unstale_store::folder::{self, Pattern};
+use unstale_store::folder::{self, Found, Pattern};
 use unstale_store::parallel;
 use unstale_store::stamp::{Kind, Stamp};
 use unstale_syntax::Hash;
@@ -30,6 +30,8 @@ pub struct Data<'a> {
     pub known: &'a Known<'a>,
     /// By portable path.
     pub files: BTreeMap<String, Touched<'a>>,
+    /// What is now in each folder that a program was given.
+    pub given: BTreeMap<String, Vec<Found>>,
 }
 
 impl Touched<'_> {
@@ -80,7 +82,7 @@ impl<'a> Data<'a> {
                 files.entry(portable).and_modify(|known| known.used.join(&it.used)).or_insert(it);
             }
         }
-        let mut data = Self { project, seen, known, files };
+        let mut data = Self { project, seen, known, files, given: BTreeMap::new() };
         data.add_what_programs_wrote();
         data
     }
@@ -90,7 +92,8 @@ impl<'a> Data<'a> {
         let given =
             self.files.iter().filter_map(|(path, it)| Some((path.clone(), it.path.clone(), it.given_as_folder()?)));
         for (folder, on_disk, since) in given.collect::<Vec<_>>() {
-            for found in folder::walk(&on_disk, &Pattern::EVERYTHING, true).unwrap_or_default() {
+            let inside = folder::walk(&on_disk, &Pattern::EVERYTHING, true).unwrap_or_default();
+            for found in &inside {
                 let portable = paths::join(&folder, &paths::escape(&found.below));
                 let is_new = !found.is_folder && found.stamp.is_some_and(|stamp| stamp.changed > since);
                 if is_new && !self.project.config.files.exclude.matches(&portable) {
@@ -106,6 +109,7 @@ impl<'a> Data<'a> {
                     }
                 }
             }
+            self.given.insert(folder, inside);
         }
     }
 

@@ -21,14 +21,14 @@ use crate::paths;
 
 impl Data<'_> {
     /// Adds the inputs, once the outputs are in the record.
-    pub fn add_inputs(&self, record: &mut Record) {
-        let own = Own::new(&record.outputs);
+    pub fn add_inputs(mut self, record: &mut Record) {
+        let (own, given) = (Own::new(&record.outputs), std::mem::take(&mut self.given));
         let is_bare = |path: &str, it: &Touched| {
             it.used.made_folder && it.now.is_some_and(|now| now.kind == Kind::Folder) && !own.touches(path)
         };
         let made = self.files.iter().filter(|(path, it)| is_bare(path, it)).map(|(_, it)| &*it.path).take(MOST_LISTED);
-        let mut found = Inputs { data: self, own: &own, made: made.collect(), inputs: Vec::new(), doubts: Vec::new() };
-        found.folders();
+        let mut found = Inputs { data: &self, own: &own, made: made.collect(), inputs: Vec::new(), doubts: Vec::new() };
+        found.folders(given);
         found.reads();
         found.listings();
         found.probes();
@@ -52,18 +52,19 @@ impl Inputs<'_> {
         self.doubts.push(Doubt { path: path.into(), why: why.into() });
     }
 
-    /// Hashes a folder as it is now. Whether no file in it is newer than `since`.
-    fn folder(&mut self, path: &str, pattern: Option<&str>, by: Tracking, declared: bool, since: i64) -> bool {
+    /// Hashes a folder as it is now.
+    fn folder(&mut self, path: &str, pattern: Option<&str>, by: Tracking, declared: bool, since: i64) {
         let on_disk = self.data.project.paths.resolve(path);
         let found = folder::walk(&on_disk, &files::pattern(by, pattern), by != Tracking::Names);
         self.walked(
             Input { path: path.into(), pattern: pattern.map(str::to_owned), by, hash: None, declared },
             found,
             since,
-        )
+        );
     }
 
-    fn walked(&mut self, input: Input, found: io::Result<Vec<Found>>, since: i64) -> bool {
+    /// No file in it may be newer than `since`.
+    fn walked(&mut self, input: Input, found: io::Result<Vec<Found>>, since: i64) {
         let (known, newer) = (self.data.known, AtomicBool::new(false));
         let each = |path: &Path, stamp: &Stamp| {
             if stamp.changed > since {
@@ -71,31 +72,28 @@ impl Inputs<'_> {
             }
             known.get(path, stamp)
         };
-        match files::hash_found(self.data.project, (&input.path, input.by), self.own, [found], each) {
+        let hash = files::hash_found(self.data.project, (&input.path, input.by), self.own, [found], each);
+        if newer.into_inner() {
+            self.doubt(&input.path, "changed while the run was using it");
+        }
+        match hash {
             Ok(hash) => self.inputs.push(Input { hash: Some(hash), ..input }),
             Err(error) if error.kind() == io::ErrorKind::NotFound => self.inputs.push(input),
             Err(error) => self.doubt(&input.path, format!("could not be hashed: {error}")),
         }
-        !newer.into_inner()
     }
 
-    fn folders(&mut self) {
+    fn folders(&mut self, mut given: BTreeMap<String, Vec<Found>>) {
         for (path, it) in self.data.files.iter().filter(|(_, it)| it.now.is_some_and(|now| now.kind == Kind::Folder)) {
             if let Some((by, since)) = it.used.input {
-                if !self.folder(path, None, by, true, since) {
-                    self.doubt(path, "changed while the run was using it");
-                }
-            } else if it.given_as_folder().is_some() {
-                let found = folder::walk(&it.path, &Pattern::EVERYTHING, true).unwrap_or_default();
+                self.folder(path, None, by, true, since);
+            } else if let Some(found) = given.remove(path) {
                 let by = self.affordable(&found);
                 if self.own.touches(path) {
                     self.left_alone(path, by, &found);
                 } else {
-                    self.walked(
-                        Input { path: path.clone(), pattern: None, by, hash: None, declared: false },
-                        Ok(found),
-                        i64::MAX,
-                    );
+                    let input = Input { path: path.clone(), pattern: None, by, hash: None, declared: false };
+                    self.walked(input, Ok(found), i64::MAX);
                 }
             }
         }
@@ -107,7 +105,7 @@ impl Inputs<'_> {
         let files = found.iter().filter(|it| !it.is_folder).map(|it| paths::join(folder, &paths::escape(&it.below)));
         let mut rest =
             Vec::from_iter(files.filter(|path| !self.is_own(path) && !project.config.files.exclude.matches(path)));
-        if rest.is_empty() || rest.len() > MOST_LISTED {
+        if rest.is_empty() {
             return;
         }
         let records = project.store.load_all().0;
@@ -115,9 +113,14 @@ impl Inputs<'_> {
         let outputs = Vec::from_iter(outputs.cloned());
         let written = Own::new(&outputs);
         rest.retain(|path| !written.covers("", path, false));
-        for path in rest {
-            let hash = files::hash(project, (&path, None, by), &Own::default(), |_, _| None).unwrap_or_default();
-            self.inputs.push(Input { path, pattern: None, by, hash, declared: false });
+        let rest = Vec::from_iter(rest.iter().map(String::as_str));
+        let (groups, single) = if rest.len() > MOST_LISTED { collapse(rest) } else { (Vec::new(), rest) };
+        for group in groups {
+            self.folder(&group.folder, Some(&group.narrower_pattern()), by, false, i64::MAX);
+        }
+        for path in single {
+            let hash = files::hash(project, (path, None, by), &Own::default(), |_, _| None).unwrap_or_default();
+            self.inputs.push(Input { path: path.into(), pattern: None, by, hash, declared: false });
         }
     }
 
@@ -219,9 +222,7 @@ impl Inputs<'_> {
         let Some(sparse) = is_sparse(all.len()) else { return false };
         let by = if sparse { Tracking::Stat } else { self.affordable(all) };
         let input = Input { path: path.into(), pattern: Some(pattern.into()), by, hash: None, declared: false };
-        if !self.walked(input, found, since) {
-            self.doubt(path, "changed while the run was using it");
-        }
+        self.walked(input, found, since);
         true
     }
 

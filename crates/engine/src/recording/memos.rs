@@ -61,17 +61,13 @@ impl Memos {
     }
 
     pub fn note(&mut self, event: &Event) {
-        for code in self.filling.iter().filter(|_| !event.is_lasting()) {
-            self.work.entry(self.started[code].function.clone()).or_default().apply(event.clone());
-        }
+        credit(&mut self.work, self.filling.iter().map(|code| &self.started[code]), event);
     }
 
     /// A child's events arrive late, so any cached function that has started may have asked for that work.
     pub fn note_from_child(&mut self, event: &Event) {
         self.had_children = true;
-        for started in self.started.values().filter(|_| !event.is_lasting()) {
-            self.work.entry(started.function.clone()).or_default().apply(event.clone());
-        }
+        credit(&mut self.work, self.started.values(), event);
     }
 
     /// A run begins or ends, and `in_run` if one was open until now.
@@ -109,5 +105,11 @@ impl Memos {
             }
         }
         carried
+    }
+}
+
+fn credit<'s>(work: &mut FxHashMap<Function, Seen>, to: impl Iterator<Item = &'s Started>, event: &Event) {
+    for started in to.filter(|_| !event.is_lasting()) {
+        work.entry(started.function.clone()).or_default().apply(event.clone());
     }
 }

@@ -4,14 +4,13 @@ use unstale_syntax::summary::{Flags, Root, Summary, Sym};
 use unstale_trace::{Function, Seen};
 
 use super::carried::Mentions;
-use crate::sources::Snapshot;
 
 use super::build::Builder;
 
 impl Builder<'_> {
     fn summary(&self, loaded: &Seen, function: &Function) -> Option<&Summary> {
         let module = loaded.loads(&function.file).next()?;
-        self.memory.parsed.of_snapshot(self.project, &Snapshot { raw: module.raw, text: module.text.clone() })
+        self.memory.parsed.of_snapshot(self.project, &module.into())
     }
 
     fn bodies(

@@ -12,6 +12,8 @@ const LONGEST_SUFFIX: usize = 40;
 
 pub struct Choice {
     pub name: String,
+    /// The record that has that name now.
+    pub previous: Option<Stored>,
     /// Other executions of the script whose keys or outputs this one has taken over.
     pub replaced: Vec<Stored>,
 }
@@ -55,7 +57,7 @@ pub fn choose(project: &Project, base: &str, record: &Record) -> Choice {
     let readable = Some(format!("{base}-{slug}")).filter(|_| !slug.is_empty() && slug.len() <= LONGEST_SUFFIX);
     let inherited = same.or(replaced.first()).map(|stored| stored.record.run.clone());
     let name = inherited.or_else(|| [base.to_owned()].into_iter().chain(readable).find(is_free)).unwrap_or_else(unique);
-    Choice { name, replaced }
+    Choice { previous: all.into_iter().find(|stored| stored.record.run == name), name, replaced }
 }
 
 fn clashes(new: &Record, old: &Record) -> bool {

@@ -11,7 +11,7 @@ use super::hasher;
 use super::system::System;
 
 /// Those that belong to its own command line. Repeating one that a whole script shares would overwrite others' work.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Hash, Serialize, Deserialize)]
 pub struct Redirections {
     pub input: Option<PathBuf>,
     pub output: Option<PathBuf>,

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use unstale_store::atomic::Lock;
-use unstale_store::record::{FORMAT, Record, Status};
-use unstale_store::{Store, StoreError, stamp};
+use unstale_store::record::{FORMAT, Meta, Record, Status};
+use unstale_store::{Draft, Store, StoreError, stamp};
 
 use crate::{Error, Project};
 
@@ -27,8 +27,11 @@ pub(super) fn with_store<T>(
 }
 
 pub(super) fn save(project: &Project, store: &Store, lock: &Lock, mut record: Record) -> Result<Vec<String>, Error> {
-    (record.format, record.meta.at, record.meta.commit) = (FORMAT, stamp::timestamp(), git_commit(project.root()));
-    let mut notices = Vec::new();
+    record.format = FORMAT;
+    let (draft, mut notices) = (Draft::of(&record), Vec::new());
+    if store.holds(&draft) {
+        return Ok(notices);
+    }
     let old = match store.load(&record.run) {
         Ok(old) => old,
         Err(error @ (StoreError::TooNew { .. } | StoreError::Io { .. })) => return Err(error.into()),
@@ -48,7 +51,9 @@ pub(super) fn save(project: &Project, store: &Store, lock: &Lock, mut record: Re
     if record.status != Status::Complete && old.as_ref().is_some_and(|old| old.record.status == Status::Complete) {
         return Ok(vec![format!("run {} did not complete; its last complete record is kept", record.run)]);
     }
-    store.save(lock, &record, old.map(|old| old.id))?;
+    if old.is_none_or(|old| old.id != draft.id) {
+        store.save(lock, draft, &Meta { at: stamp::timestamp(), commit: git_commit(project.root()), ..record.meta })?;
+    }
     Ok(notices)
 }
 

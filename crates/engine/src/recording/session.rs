@@ -19,7 +19,9 @@ use super::memos::Memos;
 use super::queries::Values;
 use super::system::System;
 use crate::Project;
+use crate::baseline::FEWEST_FILES;
 use crate::config::{self, Config};
+use crate::snapshot::Snapshot;
 
 /// Names the run of `unstale run` to the processes under it.
 pub const WRAPPED: &str = "UNSTALE_RUN";
@@ -178,6 +180,12 @@ impl Session {
             self.observe(Event::Code { function, how: How::Ran, lasting });
         }
         again
+    }
+
+    /// The source of a module that is being loaded from bytecode. With few modules, reading each is quicker than
+    /// loading the stat cache.
+    pub fn cached_source(&self, path: &Path, stamp: &Stamp) -> Option<Snapshot> {
+        (self.outside.modules.len() >= FEWEST_FILES).then(|| Snapshot::of_file(&self.project, path, stamp))
     }
 
     pub fn function_returning(&mut self, code: usize) {

@@ -9,6 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use rustc_hash::FxHashMap;
 use unstale_engine::Hash;
+use unstale_engine::recording::trace::Text;
 use unstale_engine::store::parallel::lock;
 use unstale_engine::syntax::reach::{self, Code, Function, Outline, Reference, Root, Usage};
 
@@ -44,7 +45,7 @@ impl Compiled {
 
 /// One text that a file has had.
 struct Version {
-    text: Arc<[u8]>,
+    text: Text,
     outline: Arc<Outline>,
 }
 
@@ -63,7 +64,7 @@ fn known() -> MutexGuard<'static, Known> {
     lock(&KNOWN)
 }
 
-fn version(path: &Path, text: Arc<[u8]>) -> Option<Arc<Version>> {
+fn version(path: &Path, text: Text) -> Option<Arc<Version>> {
     let mut known = known();
     let versions = known.versions.entry(path.to_owned()).or_default();
     if let Some(same) = versions.iter().find(|version| version.text == text) {
@@ -101,7 +102,7 @@ impl Sources {
         self.files.entry(path.to_owned()).or_insert_with(|| {
             let (mut texts, is_certain) = loaded_texts(path);
             if !is_certain {
-                texts.extend(fs::read(path).ok().map(Arc::from));
+                texts.extend(fs::read(path).ok().map(Text::from));
             }
             let mut versions: Vec<_> = texts.into_iter().filter_map(|text| version(path, text)).collect();
             versions.extend(known().versions.get(path).into_iter().flatten().cloned());
@@ -158,7 +159,7 @@ impl Sources {
 }
 
 /// What the tracer saw of a file as it was loaded, newest first; and whether that is surely the source of all its code.
-fn loaded_texts(path: &Path) -> (Vec<Arc<[u8]>>, bool) {
+fn loaded_texts(path: &Path) -> (Vec<Text>, bool) {
     tracer::session(|session| {
         let (seen, file) = (session.lasting(), path.as_os_str());
         let mut texts: Vec<_> = seen.loads(file).map(|module| module.text.clone()).collect();

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use unstale_engine::Hash;
-use unstale_engine::recording::trace::{Event, File};
+use unstale_engine::recording::trace::{Event, File, Text};
 use unstale_engine::store::cache::Fact;
 use unstale_engine::store::stamp::Stamp;
 
@@ -28,12 +28,12 @@ pub fn last_opened(source: &File) -> Option<PathBuf> {
 }
 
 /// Compiling again is slow, so it is done only when the source may have changed after `code` was made from it.
-pub fn check(file: &File, text: &[u8], code: &Bound<PyAny>, compiled: Option<&Path>) -> PyResult<()> {
+pub fn check(file: &File, text: &Text, code: &Bound<PyAny>, compiled: Option<&Path>) -> PyResult<()> {
     compare(code.py(), file, text, compiled, || Ok(code.clone()))
 }
 
 /// For a module that was imported before unstale, whose code object is gone.
-pub fn check_loaded(py: Python, file: &File, text: &[u8], name: Option<&str>) -> PyResult<()> {
+pub fn check_loaded(py: Python, file: &File, text: &Text, name: Option<&str>) -> PyResult<()> {
     let compiled = || {
         py.import("sys")?
             .getattr("modules")?
@@ -68,7 +68,7 @@ fn is_trusted(compiled: &Path, source: &Path) -> bool {
 fn compare<'py>(
     py: Python<'py>,
     file: &File,
-    text: &[u8],
+    text: &Text,
     compiled: Option<&Path>,
     code: impl FnOnce() -> PyResult<Bound<'py, PyAny>>,
 ) -> PyResult<()> {

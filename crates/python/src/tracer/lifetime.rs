@@ -173,6 +173,12 @@ fn finish(status: Status) {
     static FINISHED: AtomicBool = AtomicBool::new(false);
     if is_own_process() && !FINISHED.swap(true, Ordering::Relaxed) {
         WATCHING.store(false, Ordering::Relaxed);
+        // glibc grows a new thread's heap by one system call a page, unless told to start it large.
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        for setting in [libc::M_TOP_PAD, libc::M_MMAP_THRESHOLD] {
+            // SAFETY: it only sets a number, and the program is over.
+            unsafe { libc::mallopt(setting, 16 << 20) };
+        }
         // This thread's own storage may be gone by now, and its stack may be small.
         let work = std::thread::Builder::new().stack_size(64 << 20).spawn(|| {
             session(|session| session.finish(status));

@@ -11,7 +11,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyModule, PyType};
 use unstale_engine::footprint::known;
 use unstale_engine::recording::Caller;
-use unstale_engine::recording::trace::{Event, File, Module, journal};
+use unstale_engine::recording::trace::{Event, File, Module, Text, journal};
+use unstale_engine::snapshot::Snapshot;
 use unstale_engine::store::content;
 use unstale_engine::store::stamp::Stamp;
 use unstale_engine::syntax::summary::Summary;
@@ -21,7 +22,7 @@ use super::{bytecode, lock, native, notebook, observe, remote, session};
 
 thread_local! {
     /// The first-party source that this thread last gave the compiler.
-    static COMPILED: RefCell<Option<(File, Arc<[u8]>)>> = const { RefCell::new(None) };
+    static COMPILED: RefCell<Option<(File, Vec<u8>)>> = const { RefCell::new(None) };
 }
 
 /// Modules that were asked for by a computed name before they were loaded.
@@ -47,25 +48,26 @@ pub fn executing(code: &Bound<PyAny>) -> PyResult<()> {
     let name = imported_name(py);
     let is_main = name.is_none() && is_starting_main(py);
     let compiled = COMPILED.take().filter(|(of, _)| *of == file).map(|(_, text)| text);
-    let on_disk = || fs::read(Path::new(&file)).map(Arc::from);
-    let text = match compiled {
+    let (path, stamp) = (Path::new(&file), Stamp::of(Path::new(&file)));
+    let source = match compiled {
         // Someone may have compiled text of their own under this file's name.
-        Some(text) if name.is_none() && !Stamp::of(Path::new(&file)).is_some_and(|stamp| stamp.is_young()) => {
-            let on_disk = on_disk().unwrap_or_else(|_| text.clone());
+        Some(text) if name.is_none() && !stamp.is_some_and(|stamp| stamp.is_young()) => {
+            let on_disk = fs::read(path).unwrap_or_else(|_| text.clone());
             if content::source_text(on_disk.trim_ascii_end()) != content::source_text(text.trim_ascii_end()) {
                 observe(Event::Whole(Some(file.clone()), "other text was compiled under its name".into()));
             }
-            on_disk
+            Snapshot::new(on_disk)
         }
         // coverage.py ends the last line.
-        Some(text) if name.is_none() => {
-            on_disk().ok().filter(|disk: &Arc<[u8]>| disk.trim_ascii_end() == text.trim_ascii_end()).unwrap_or(text)
-        }
-        Some(text) => text,
+        Some(text) if name.is_none() => Snapshot::new(
+            fs::read(path).ok().filter(|disk| disk.trim_ascii_end() == text.trim_ascii_end()).unwrap_or(text),
+        ),
+        Some(text) => Snapshot::new(text),
         None => {
-            let text = on_disk().unwrap_or_default();
-            bytecode::check(&file, &text, code, bytecode::last_opened(&file).as_deref())?;
-            text
+            let source = session(|session| session.cached_source(path, &stamp?));
+            let source = source.unwrap_or_else(|| Snapshot::new(fs::read(path).unwrap_or_default()));
+            bytecode::check(&file, &source.text, code, bytecode::last_opened(&file).as_deref())?;
+            source
         }
     };
     if is_main {
@@ -73,12 +75,12 @@ pub fn executing(code: &Bound<PyAny>) -> PyResult<()> {
     } else if name.as_ref().is_none_or(|name| lock(&WANTED).remove(name)) {
         observe(Event::Fetched(file.clone()));
     }
-    loaded(file, name, text);
+    loaded(file, name, source);
     super::monitor::module_starting(py)
 }
 
-fn loaded(file: File, name: Option<String>, text: Arc<[u8]>) {
-    observe(Event::Loaded(Module { file, name, raw: content::source_text(&text), text }));
+fn loaded(file: File, name: Option<String>, Snapshot { raw, text }: Snapshot) {
+    observe(Event::Loaded(Module { file, name, raw, text }));
 }
 
 fn library_loading(py: Python, place: &Place) -> PyResult<()> {
@@ -248,7 +250,7 @@ pub fn already_loaded(py: Python) -> PyResult<()> {
     files.extend(unlisted);
     files.sort_by_key(|(_, name)| name.is_some());
     for (file, name) in files {
-        let text: Arc<[u8]> = fs::read(Path::new(&file)).unwrap_or_default().into();
+        let text = Text::from(fs::read(Path::new(&file)).unwrap_or_default());
         let frames: Vec<&Frame> = running.iter().filter(|(at, _)| *at == file).map(|(_, frame)| frame).collect();
         let why = match frames[..] {
             [] => Some("it was imported before unstale"),
@@ -268,7 +270,7 @@ pub fn already_loaded(py: Python) -> PyResult<()> {
             session.assume_read(&text, unseen_until, Path::new(&file).parent().unwrap_or(Path::new(".")))
         });
         why.into_iter().for_each(|why| observe(Event::Whole(Some(file.clone()), why.into())));
-        loaded(file, name, text);
+        loaded(file, name, Snapshot::new(text));
     }
     Ok(())
 }

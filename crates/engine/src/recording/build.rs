@@ -7,9 +7,8 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use unstale_store::record::{Code, Command, Doubt, Origin, Python, Record, Recorded, Status, Tracking};
-use unstale_store::stamp::{Kind, Stamp};
-use unstale_store::{Shared, handle};
+use unstale_store::Shared;
+use unstale_store::record::{Code, Command, Doubt, Origin, Python, Record, Recorded, Status};
 use unstale_trace::Seen;
 
 use super::Launch;
@@ -21,10 +20,6 @@ use crate::judge::Nearby;
 use crate::origin::{Distribution, Origins};
 use crate::sources::Parsed;
 use crate::{Error, Project, paths, secrets};
-
-/// Inputs up to this size are read for words, until this much has been read in all.
-const SMALL_TEXT: u64 = 256 << 10;
-const MOST_TEXT: u64 = 4 << 20;
 
 /// What a process that records many runs works out only once.
 #[derive(Default)]
@@ -69,6 +64,13 @@ impl Builder<'_> {
             let results = values.iter().map(|(key, recorded)| format!("\n  {key} = {}", recorded.value));
             vec![format!("ERROR: the run was NOT recorded: {error}\nits results:{}", results.collect::<String>())]
         })
+    }
+
+    /// Works out the parts of a record that do not wait for its files to be flushed, so that memory has them.
+    pub(super) fn foresee(&self, seen: &Seen) {
+        let inputs = self.hasher.with_known(|known| Data::new(self.project, seen, known).likely_inputs());
+        self.add_code(seen, None, &mut Record { inputs, ..Record::default() });
+        self.python(seen);
     }
 
     fn outline(&self, seen: &Seen, status: Status) -> Record {
@@ -166,7 +168,7 @@ impl Builder<'_> {
     }
 
     fn add_code(&self, seen: &Seen, inherited: Option<&Code>, record: &mut Record) {
-        let (project, texts, doubts) = (self.project, self.texts(seen, record), record.doubts.len());
+        let (project, texts, doubts) = (self.project, self.texts(seen, &record.inputs), record.doubts.len());
         let (sources, mut sections) = (code::sources(project, self.memory, seen), self.memory.sections.borrow_mut());
         let name = recall::name(project, seen, &texts).filter(|_| inherited.is_none());
         if let Some(code) = name.and_then(|name| sections.recall(project, &sources, name)) {
@@ -211,34 +213,6 @@ impl Builder<'_> {
             python.packages.extend(distributions.into_iter().map(|it| (it.name, it.version)));
         }
         Some(python)
-    }
-
-    /// The command line, variables, parameters and small text inputs: any of them may name a definition.
-    fn texts(&self, seen: &Seen, record: &Record) -> Vec<String> {
-        let arguments =
-            self.launch.argv.iter().chain(seen.joined.iter().flatten()).filter(|word| !word.ends_with(".py"));
-        let mut texts: Vec<String> = arguments.chain(seen.variables.values().flatten()).cloned().collect();
-        let mut left = MOST_TEXT;
-        for input in record.inputs.iter().filter(|input| input.by == Tracking::Content) {
-            let path = self.project.paths.resolve(&input.path);
-            let inside = seen
-                .files
-                .iter()
-                .filter(|(file, used)| used.read.is_some() && Path::new(file).starts_with(&path))
-                .map(|(file, _)| PathBuf::from(file));
-            let mut files: Vec<PathBuf> =
-                if path.is_dir() && input.declared { inside.collect() } else { vec![path.clone()] };
-            files.sort_unstable();
-            for file in files {
-                if let Some(stamp) =
-                    Stamp::of(&file).filter(|it| it.kind == Kind::File && it.size <= SMALL_TEXT.min(left))
-                {
-                    left = left.saturating_sub(stamp.size.max(4096));
-                    texts.extend(handle::read(&file, &stamp).ok().and_then(|bytes| String::from_utf8(bytes).ok()));
-                }
-            }
-        }
-        texts
     }
 }
 

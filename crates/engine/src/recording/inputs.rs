@@ -20,6 +20,15 @@ use crate::lookup::is_within;
 use crate::paths;
 
 impl Data<'_> {
+    /// A guess at the inputs, which hashes nothing.
+    pub fn likely_inputs(&self) -> Vec<Input> {
+        let input = |path: &str, by, declared| Input { path: path.into(), pattern: None, by, hash: None, declared };
+        let declared = self.files.iter().filter_map(|(path, it)| Some(input(path, it.used.input?.0, true)));
+        let read = self.files.iter().filter(|(path, it)| it.used.input.is_none() && self.reading(path, it).is_some());
+        let (_, single) = collapse(read.map(|(path, _)| &**path));
+        single.into_iter().map(|path| input(path, Tracking::Content, false)).chain(declared).collect()
+    }
+
     /// Adds the inputs, once the outputs are in the record.
     pub fn add_inputs(mut self, record: &mut Record) {
         let (own, given) = (Own::new(&record.outputs), std::mem::take(&mut self.given));

@@ -27,6 +27,7 @@ mod save;
 mod session;
 mod shell;
 mod system;
+mod texts;
 mod watch;
 mod wrap;
 

@@ -14,6 +14,7 @@ use super::Launch;
 use super::build::{Builder, Memory, Name};
 use super::bulk::Bulk;
 use super::carried::{Boundary, Carrier};
+use super::data::MOST_LISTED;
 use super::hasher::Hasher;
 use super::memos::Memos;
 use super::queries::Values;
@@ -352,6 +353,21 @@ impl Session {
         let mut seen = self.outside.clone();
         seen.inherit(&self.finished);
         seen
+    }
+
+    /// Whether `foresee` would save more than it costs.
+    pub fn is_worth_foreseeing(&self) -> bool {
+        let is_brief = self.outside.files.len() + self.finished.files.len() <= MOST_LISTED;
+        is_brief && self.launch.rank.is_none() && self.has_implicit_run() && self.has_implicit_results()
+    }
+
+    /// Gets ahead with the implicit run's record, on another core while Python shuts down. No verdict turns on it.
+    pub fn foresee(&mut self) {
+        self.gather_children();
+        let seen = self.everything();
+        if !seen.modules.is_empty() && seen.unobserved().next().is_none() {
+            self.builder().foresee(&seen);
+        }
     }
 
     /// As the process ends. Writes the implicit run if it recorded anything.

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::process;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard};
+use std::thread::{self, JoinHandle};
 
 use pyo3::exceptions::{PyKeyboardInterrupt, PySystemExit};
 use pyo3::prelude::*;
@@ -22,6 +23,7 @@ static SEES_EXIT_CODE: AtomicBool = AtomicBool::new(false);
 /// Elsewhere: the program's outermost frame, and how an exception that left it ends the process.
 static OUTERMOST: Mutex<Option<Py<PyAny>>> = Mutex::new(None);
 static UNWOUND: Mutex<Option<Status>> = Mutex::new(None);
+static FORESEEING: Mutex<Option<JoinHandle<()>>> = Mutex::new(None);
 
 /// False in a fork that Python was not told of.
 pub fn is_own_process() -> bool {
@@ -166,6 +168,8 @@ fn python_ending(py: Python) {
     WATCHING.store(false, Ordering::Relaxed);
     if is_last_chance {
         finish(status);
+    } else if is_own_process() && session(|session| session.is_worth_foreseeing()) {
+        *lock(&FORESEEING) = in_thread(|| session(Session::foresee));
     }
 }
 
@@ -173,19 +177,24 @@ fn finish(status: Status) {
     static FINISHED: AtomicBool = AtomicBool::new(false);
     if is_own_process() && !FINISHED.swap(true, Ordering::Relaxed) {
         WATCHING.store(false, Ordering::Relaxed);
-        // glibc grows a new thread's heap by one system call a page, unless told to start it large.
-        #[cfg(all(target_os = "linux", target_env = "gnu"))]
-        for setting in [libc::M_TOP_PAD, libc::M_MMAP_THRESHOLD] {
-            // SAFETY: it only sets a number, and the program is over.
-            unsafe { libc::mallopt(setting, 16 << 20) };
-        }
-        // This thread's own storage may be gone by now, and its stack may be small.
-        let work = std::thread::Builder::new().stack_size(64 << 20).spawn(|| {
+        let _ = lock(&FORESEEING).take().map(JoinHandle::join);
+        let work = in_thread(|| {
             session(|session| session.finish(status));
             tell_user();
         });
-        let _ = work.map(std::thread::JoinHandle::join);
+        let _ = work.map(JoinHandle::join);
     }
+}
+
+/// For work once the program is over, when this thread's own storage may be gone and its stack may be small.
+fn in_thread(work: impl FnOnce() + Send + 'static) -> Option<JoinHandle<()>> {
+    // glibc grows a new thread's heap by one system call a page, unless told to start it large.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    for setting in [libc::M_TOP_PAD, libc::M_MMAP_THRESHOLD] {
+        // SAFETY: it only sets a number.
+        unsafe { libc::mallopt(setting, 16 << 20) };
+    }
+    thread::Builder::new().stack_size(64 << 20).spawn(work).ok()
 }
 
 pub fn tell_user() {

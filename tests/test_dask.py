@@ -70,26 +70,19 @@ def test_code_and_files_come_back_to_each_client(project, cluster):
     assert stale_after(project, "other.txt", "2", "5") == {"cube"}
 
 
-def test_a_worker_with_other_code_is_named(project, cluster):
-    cluster.distant_worker("behind", project.root, "sed -i 's/n \\* n/n * 7/' lib.py; echo 9 > other.txt")
+@pytest.mark.parametrize(
+    "change, said",
+    [
+        ("sed -i 's/n \\* n/n * 7/' lib.py; echo 9 > other.txt", "different on Dask worker behind"),
+        pytest.param("printf 9 > offset.txt", "offset.txt is different on Dask worker behind", marks=pytest.mark.slow),
+        pytest.param("printf 9 > base.txt", "base.txt", marks=pytest.mark.slow),
+    ],
+)
+def test_a_worker_with_other_code_or_data_is_named(project, cluster, change, said):
+    cluster.distant_worker("behind", project.root, change)
     drive(project, cluster, '\n    unstale.record("k", client.submit(lib.square, 2).result())\n')
     assert project.states() == {"job": "stale"}
-    assert "different on Dask worker behind" in project.unstale("status", code=None).stdout
-
-
-@pytest.mark.slow
-def test_a_worker_with_other_data(project, cluster):
-    cluster.distant_worker("behind", project.root, "printf 9 > offset.txt")
-    drive(project, cluster, '\n    unstale.record("k", client.submit(lib.square, 2).result())\n')
-    assert project.states() == {"job": "stale"}
-    assert "offset.txt is different on Dask worker behind" in project.unstale("status", code=None).stdout
-
-
-@pytest.mark.slow
-def test_a_worker_that_imported_other_data(project, cluster):
-    cluster.distant_worker("behind", project.root, "printf 9 > base.txt")
-    drive(project, cluster, '\n    unstale.record("k", client.submit(lib.square, 2).result())\n')
-    assert project.states() == {"job": "stale"}
+    assert said in project.unstale("status", code=None).stdout
 
 
 def test_workers_that_die_and_join_late(project, cluster):

@@ -83,11 +83,12 @@ def edit(old, new): os.system(f"echo 's/{old}/{new}/' | sed -i -f - $(printf 'm%
 """
     large.write("exp.py", large.read("exp.py") + f"{helpers}unstale.record('z', m24.used(1))\n{meanwhile}\n")
     large.python("exp.py", env=environment)
-    assert "used" in large.record("exp")["code"]["files"]["m24.py"].get("ran", {}) or state == "stale"
     assert large.states() == {"exp": state}
+    large.edit("m24.py", "round(", "abs(")
+    assert large.states() == {"exp": "stale"}
 
 
-def test_a_sweep_sees_a_module_that_begins_to_hide_another(project):
+def test_runs_that_share_a_footprint_each_see_a_module_that_hides_another(project):
     project.write("lib/helper.py", "def f(): return 1\n")
     project.write(
         "exp.py",
@@ -105,3 +106,13 @@ for name in "ab":
     assert project.record("a")["code"] == project.record("b")["code"]
     project.write("helper.py", "def f(): return 2\n")
     assert project.states() == {"a": "stale", "b": "stale"}
+
+
+def test_a_file_that_is_flushed_only_as_python_shuts_down_is_recorded_whole(large):
+    large.write(
+        "exp.py", large.read("exp.py") + "out = open('out.txt', 'w')\nout.write('all')\nunstale.artifact('out.txt')\n"
+    )
+    large.python("exp.py")
+    assert (large.read("out.txt"), large.states()) == ("all", {"exp": "fresh"})
+    large.write("out.txt", "")
+    assert large.states() == {"exp": "tampered"}

@@ -13,8 +13,12 @@ use unstale_syntax::Hash;
 
 use crate::{Project, paths};
 
-/// What `Tracking::Presence` records of something that exists.
+/// What `Tracking::Presence` records of something that existed, where its kind is not known.
 pub const PRESENT: Hash = Hash(1);
+
+pub fn presence(stamp: &Stamp) -> Hash {
+    Hash(if stamp.kind == Kind::Folder { 3 } else { 2 })
+}
 
 /// A run's own outputs, which are no part of a folder that it read or listed.
 #[derive(Default)]
@@ -64,15 +68,20 @@ pub fn hash(
     known: impl Fn(&Path, &Stamp) -> Option<Hash> + Sync,
 ) -> io::Result<Option<Hash>> {
     let on_disk = project.paths.resolve(path);
-    let stamp = match fs::metadata(&on_disk) {
+    let meta = match if by == Tracking::Link { fs::symlink_metadata(&on_disk) } else { fs::metadata(&on_disk) } {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
             return Ok(None);
         }
         Err(_) if by == Tracking::Presence => return Ok(None),
-        meta => Stamp::from(&meta?),
+        meta => meta?,
     };
+    let stamp = Stamp::from(&meta);
     Ok(Some(match (by, stamp.kind) {
-        (Tracking::Presence, _) => PRESENT,
+        (Tracking::Presence, _) => presence(&stamp),
+        (Tracking::Link, _) => content::bytes(paths::escape(&fs::read_link(on_disk).unwrap_or_default()).as_bytes()),
+        (Tracking::Permissions, _) => permissions(&meta),
+        (Tracking::ModifiedOrder, _) => return order(&on_disk, &pattern(by, glob), |stamp| stamp.modified),
+        (Tracking::ChangedOrder, _) => return order(&on_disk, &pattern(by, glob), |stamp| stamp.changed),
         (_, Kind::Folder) => {
             let pattern = pattern(by, glob);
             hash_found(
@@ -114,6 +123,27 @@ pub fn hash_found(
         }
     }
     Ok(digest.finish())
+}
+
+/// The owner's alone, since the rest follow each user's umask.
+fn permissions(meta: &fs::Metadata) -> Hash {
+    #[cfg(unix)]
+    return Hash((std::os::unix::fs::MetadataExt::mode(meta) & 0o700).into());
+    #[cfg(not(unix))]
+    return Hash(meta.permissions().readonly().into());
+}
+
+/// Each name with its place in time, which equal times share. `None` if there are none, as in a clone with no data.
+fn order(folder: &Path, pattern: &Pattern, time: fn(&Stamp) -> i64) -> io::Result<Option<Hash>> {
+    let found = folder::walk(folder, pattern, true)?;
+    let time_of = |it: &Found| it.stamp.or_else(|| Stamp::of(&folder.join(&it.below))).as_ref().map(time);
+    let times = Vec::from_iter(found.iter().map(time_of));
+    let mut sorted = times.clone();
+    sorted.sort_unstable();
+    let places = times.iter().map(|time| Hash(sorted.partition_point(|it| it < time) as u64));
+    let mut digest = Digest::default();
+    digest.add(found.iter().map(|it| it.below.as_path()).zip(places));
+    Ok((!found.is_empty()).then(|| digest.finish()))
 }
 
 fn by_stat(path: &Path, stamp: &Stamp) -> Hash {

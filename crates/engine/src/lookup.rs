@@ -4,7 +4,7 @@ use std::path::Path;
 
 use unstale_store::Stored;
 use unstale_store::folder::Pattern;
-use unstale_store::record::{Input, Record, Tracking};
+use unstale_store::record::{Input, Record};
 
 use crate::paths::{ancestors, unescape};
 use crate::{Error, Project, suggest};
@@ -67,8 +67,7 @@ fn covers(entry: &str, pattern: Option<&str>, path: &str) -> bool {
 /// Whether a change to the content of `path`, or of what is in it, changes one of the run's inputs.
 pub fn reads(record: &Record, path: &str) -> bool {
     record.inputs.iter().any(|Input { path: input, pattern, by, .. }| {
-        is_within(input, path)
-            || matches!(by, Tracking::Content | Tracking::Stat) && covers(input, pattern.as_deref(), path)
+        is_within(input, path) || by.sees_content() && covers(input, pattern.as_deref(), path)
     })
 }
 

@@ -207,7 +207,13 @@ impl fmt::Display for Reason {
                 (_, "removed") => write!(f, "{subject} is gone; the run looked for it and found it"),
                 (Tracking::Names, _) => write!(f, "{subject} lists other names"),
                 (Tracking::Stat, _) => write!(f, "{subject} changed in size or modification time"),
-                _ => write!(f, "{subject} changed"),
+                (Tracking::Presence, _) => write!(f, "{subject} changed between a file and a folder"),
+                (Tracking::ModifiedOrder | Tracking::ChangedOrder, _) => {
+                    write!(f, "{subject} are in another order of age; the run asked for their times")
+                }
+                (Tracking::Permissions, _) => write!(f, "{subject} has other permissions"),
+                (Tracking::Link, _) => write!(f, "{subject} leads elsewhere"),
+                (Tracking::Content, _) => write!(f, "{subject} changed"),
             },
             Cause::Rewritten { run } => write!(f, "{subject} is not what run {run} last wrote"),
             Cause::Unreadable { error } => write!(f, "{subject} cannot be read: {error}"),

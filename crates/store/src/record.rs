@@ -149,8 +149,23 @@ pub enum Tracking {
     Stat,
     /// The names in a folder.
     Names,
-    /// Only whether it exists.
+    /// Only whether it exists, and as a file or a folder.
     Presence,
+    /// Which of the names in a folder were modified before which.
+    ModifiedOrder,
+    /// The same by `ctime`.
+    ChangedOrder,
+    /// What its owner may do with it.
+    Permissions,
+    /// The text of a link.
+    Link,
+}
+
+impl Tracking {
+    /// Whether writing to a file moves its hash.
+    pub fn sees_content(self) -> bool {
+        matches!(self, Self::Content | Self::Stat)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -166,7 +181,7 @@ pub struct Output {
     /// An earlier execution of the run wrote it, and this one read it.
     #[serde(skip_serializing_if = "is_default")]
     pub cache: bool,
-    /// The run looked for it before making it, so the next execution may read it.
+    /// The run looked for it before making it, or a program changed what was there, so the next execution may read it.
     #[serde(skip_serializing_if = "is_default")]
     pub sought: bool,
     /// An artifact: declared, or a saved figure.

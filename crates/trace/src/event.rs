@@ -57,6 +57,8 @@ pub enum Event {
     Probed(File, bool),
     /// First-party code wanted this file, and it was missing.
     Sought(File),
+    /// First-party code asked for this fact about it, which its content does not settle.
+    Asked(File, Tracking),
     Listed(Listing),
     /// A declared input, and when it was declared.
     Input(File, Tracking, i64),

@@ -31,6 +31,7 @@ pub struct Seen {
     pub variables: BTreeMap<String, Option<String>>,
     pub files: FxHashMap<File, FileUse>,
     pub many: BTreeMap<(File, String), i64>,
+    pub asked: BTreeSet<(File, Tracking)>,
     pub listings: BTreeMap<(File, Option<String>), Listing>,
     pub spawns: BTreeSet<Spawn>,
     /// The arguments of the children that kept a journal.
@@ -152,6 +153,7 @@ impl Seen {
             Event::Input(path, by, since) => file(path, FileUse { input: Some((by, since)), ..none() }),
             Event::Artifact(path) => file(path, FileUse { artifact: true, ..none() }),
             Event::Named(path, stamp, at) => file(path, FileUse { named: Some((stamp, at)), ..none() }),
+            Event::Asked(path, fact) => drop(self.asked.insert((path, fact))),
             Event::ReadMany(folder, ending, at) => drop(self.many.entry((folder, ending)).or_insert(at)),
             Event::Hashed(path, stamp, hash) => {
                 let read = self.files.get_mut(&path).filter(|it| it.read.is_some_and(|read| read.stamp == stamp));
@@ -205,6 +207,7 @@ impl Seen {
         self.doubts.extend(other.doubts.iter().cloned());
         self.notes.extend(other.notes.iter().cloned());
         self.words.extend(other.words.iter().cloned());
+        self.asked.extend(other.asked.iter().cloned());
         self.joined.extend(other.joined.iter().cloned());
         for (path, later) in &other.files {
             self.files.entry(path.clone()).or_default().then(later, with_outputs);

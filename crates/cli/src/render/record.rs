@@ -87,6 +87,9 @@ fn input(input: &Input) -> (String, String) {
         Tracking::Stat => "by size and modification time",
         Tracking::Names => "by the names in it",
         Tracking::Presence => "by whether it exists",
+        Tracking::ModifiedOrder | Tracking::ChangedOrder => "by their order of age",
+        Tracking::Permissions => "by its permissions",
+        Tracking::Link => "by where it leads",
     };
     (narrowed(&input.path, &input.pattern), format!("{how}{}", if input.declared { ", declared" } else { "" }))
 }

@@ -56,7 +56,7 @@ impl Judge<'_> {
             Ok(now) => *now,
             Err(error) => return reason(Cause::Unreadable { error: error.clone() }, None),
         };
-        if now.is_some() && now != input.hash {
+        if now.is_some() && now != input.hash && (input.by, input.hash) != (Tracking::Presence, Some(files::PRESENT)) {
             return reason(Cause::Input { by: input.by }, now);
         }
         if let Some((writer, written)) = graph.rewriter(run, input) {

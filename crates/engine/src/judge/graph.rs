@@ -30,7 +30,7 @@ impl<'r> Graph<'r> {
             let writers =
                 |graph: &Self, input: &Input| graph.writers_of(run, input, below.get(links.real(&input.path)));
             let mut ties = Vec::new();
-            for input in record.inputs.iter().filter(|input| matches!(input.by, Tracking::Content | Tracking::Stat)) {
+            for input in record.inputs.iter().filter(|input| input.by.sees_content()) {
                 for (writer, output) in writers(&graph, input) {
                     graph.used.insert((writer, &output.path), run);
                     ties.push((writer, input.path.as_str()));

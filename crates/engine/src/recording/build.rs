@@ -116,13 +116,15 @@ impl Builder<'_> {
         self.hasher.with_known(|known| {
             let mut data = Data::new(project, seen, known);
             record.outputs = data.outputs();
-            let has_read = data.files.values().any(|it| it.used.read.is_some() || it.found().is_some());
+            let has_read =
+                data.files.values().any(|it| it.used.read.is_some() || it.found().is_some() || it.may_be_edited());
             let previous = has_read.then(|| match &base {
                 Some(base) => naming::choose(project, base, &record).previous,
                 None => project.store.load(&record.run).ok()?,
             });
+            let previous = previous.flatten();
+            data.watch_edited(&mut record.outputs, previous.as_ref().map_or(&[], |it| &it.record.outputs));
             let previous = previous
-                .flatten()
                 .filter(|previous| {
                     own_cache::adopt(&mut data, &mut self.memory.nearby.borrow_mut(), previous, &mut record)
                 })

@@ -50,6 +50,12 @@ impl Touched<'_> {
         self.used.artifact || self.now.is_some() && (replaced || before.is_some_and(|before| before != self.now))
     }
 
+    /// A program changed it, and may have read it first.
+    pub fn may_be_edited(&self) -> bool {
+        let was_file = self.used.named.is_some_and(|(before, _)| before.is_some_and(|it| it.kind == Kind::File));
+        was_file && self.used.wrote.is_none() && self.is_written() && !self.is_log()
+    }
+
     /// The run found it there and left it alone, perhaps skipping the work that makes it.
     pub fn found(&self) -> Option<Stamp> {
         self.now.filter(|now| now.kind == Kind::File && self.used.probed == Some(true) && !self.is_written())

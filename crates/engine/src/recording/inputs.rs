@@ -43,6 +43,7 @@ impl Data<'_> {
         found.probes();
         let Inputs { inputs, doubts, .. } = found;
         record.inputs.extend(inputs);
+        record.inputs.extend(self.facts(&own));
         record.doubts.extend(doubts);
     }
 }
@@ -317,7 +318,7 @@ impl Inputs<'_> {
                 path: path.into(),
                 pattern: None,
                 by: Tracking::Presence,
-                hash: probed[path].then_some(PRESENT),
+                hash: probed[path].then(|| data.files[path].now.map_or(PRESENT, |now| files::presence(&now))),
                 declared: false,
             });
         }

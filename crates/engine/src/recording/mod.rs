@@ -6,6 +6,7 @@ mod carried;
 mod code;
 mod collapse;
 mod data;
+mod facts;
 mod hasher;
 mod implicit;
 mod inputs;

@@ -54,7 +54,7 @@ pub fn add_for_unobserved(project: &Project, seen: &Seen, record: &mut Record) {
     let system = System::new(project, seen.interpreter.as_ref());
     for file in found.iter().filter(|file| !system.owns(file)) {
         let path = project.paths.portable(file);
-        let is_known = record.inputs.iter().any(|it| it.path == path && it.by != Tracking::Presence)
+        let is_known = record.inputs.iter().any(|it| it.path == path && it.by.sees_content())
             || record.outputs.iter().any(|it| it.path == path);
         let Some(stamp) = Stamp::of(file).filter(|_| !is_known && !project.config.files.exclude.matches(&path)) else {
             continue;

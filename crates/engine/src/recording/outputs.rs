@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use rustc_hash::FxHashSet;
 use unstale_store::folder::{self, Found, Pattern};
 use unstale_store::parallel;
 use unstale_store::record::Output;
@@ -41,6 +42,14 @@ impl Data<'_> {
         let mut outputs = parallel::map(&single, 16, output);
         outputs.extend(patterns);
         outputs
+    }
+
+    /// A file that was there before the run's first execution, and that a program changed, may have been read too.
+    pub fn watch_edited(&self, outputs: &mut [Output], previous: &[Output]) {
+        let made: FxHashSet<&str> = previous.iter().filter(|it| !it.sought).map(|it| &*it.path).collect();
+        for output in outputs.iter_mut().filter(|it| it.hash.is_some() && !made.contains(&*it.path)) {
+            output.sought |= self.files.get(&output.path).is_some_and(Touched::may_be_edited);
+        }
     }
 
     /// All that an output's pattern matches is taken for the run's own, so it must match no input.

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use unstale_store::Stored;
 use unstale_store::folder::Pattern;
-use unstale_store::record::{Doubt, Output, Record, Tracking};
+use unstale_store::record::{Doubt, Output, Record};
 
 use super::data::Data;
 use super::hasher;
@@ -25,7 +25,7 @@ pub fn adopt(data: &mut Data, nearby: &mut Nearby, previous: &Stored, record: &m
                 paths::ancestors(path).any(|(folder, below)| folder == output.path && pattern.matches(Path::new(below)))
             }
         };
-        let was_input = || earlier.inputs.iter().any(|input| input.path == path && input.by != Tracking::Presence);
+        let was_input = || earlier.inputs.iter().any(|input| input.path == path && input.by.sees_content());
         patterns.iter().find(covers).map(|(output, _)| *output).filter(|_| !was_input())
     };
     let read = data.files.iter().filter(|_| !patterns.is_empty()).filter_map(|(path, it)| {

@@ -8,12 +8,13 @@ use std::time::Duration;
 use unstale_store::folder::{self, Pattern};
 use unstale_store::stamp::{self, Kind, Stamp};
 use unstale_syntax::among;
-use unstale_trace::{Event, Expected, Listing, Spawn};
+use unstale_trace::{Event, Expected, File, Listing, Spawn};
 
 use super::launch::environment;
 use super::system::System;
 use super::watch::split_glob;
-use super::{named_files, shell};
+use super::{hasher, named_files, shell};
+use crate::Project;
 
 const DEEPEST_SCRIPT: usize = 4;
 const LONGEST_PATH: usize = 1024;
@@ -30,9 +31,18 @@ const CHATTER: &str = "echo printf which command type";
 /// Programs that read nothing from a folder that they are given, and those whose last argument is where things go.
 const HOUSEKEEPING: &str = "cd chmod df git mkdir rm rmdir test touch";
 const COPIERS: &str = "cp install ln mv rsync";
+/// Programs that edit the files that they are given: always, or with `-i`.
+const EDITORS: &str = "dos2unix unix2dos mogrify patch ncatted strip";
+const EDITORS_BY_OPTION: &str = "sed gsed perl ruby awk gawk yq";
 
-/// Without `inherits_session` the child gets an environment in which it cannot find its parent.
-pub fn examine(argv: &[String], folder: &Path, system: &System, inherits_session: bool) -> Vec<Event> {
+/// Without `inherits_session` the child gets an environment in which it cannot find its parent. The run began at `since`.
+pub fn examine(
+    (project, system): (&Project, &System),
+    argv: &[String],
+    folder: &Path,
+    since: i64,
+    inherits_session: bool,
+) -> Vec<Event> {
     let mut examiner = Examiner {
         folder: folder.to_owned(),
         system,
@@ -40,6 +50,8 @@ pub fn examine(argv: &[String], folder: &Path, system: &System, inherits_session
         variables: environment(),
         searched: BTreeSet::new(),
         events: Vec::new(),
+        edited: Vec::new(),
+        has_worked: false,
         now: stamp::now(),
     };
     examiner.command(argv, 0);
@@ -47,7 +59,13 @@ pub fn examine(argv: &[String], folder: &Path, system: &System, inherits_session
     if examiner.events.iter().any(|it| matches!(it, Event::Named(_, Some(Stamp { kind: Kind::Folder, .. }), _))) {
         std::thread::sleep(Duration::from_nanos(stamp::TICK_NANOS as u64));
     }
-    examiner.events
+    let before_editing = |path: &PathBuf| {
+        let stamp = Stamp::of(path).filter(|it| it.changed < since && !system.owns(path))?;
+        let (file, reading) = (File::from(path.as_os_str()), hasher::reading(path, stamp, false));
+        let hash = hasher::hash_if_unchanged(project, path, &reading)?;
+        Some([Event::Read(file.clone(), reading), Event::Hashed(file, stamp, hash)])
+    };
+    examiner.edited.iter().filter_map(before_editing).flatten().chain(examiner.events).collect()
 }
 
 struct Examiner<'a> {
@@ -58,6 +76,9 @@ struct Examiner<'a> {
     /// The programs and scripts whose text has been searched.
     searched: BTreeSet<PathBuf>,
     events: Vec<Event>,
+    /// The files that it will read and then write over.
+    edited: Vec<PathBuf>,
+    has_worked: bool,
     now: i64,
 }
 
@@ -84,6 +105,7 @@ impl Examiner<'_> {
         let is_own_python =
             own_program.as_ref().is_some_and(|program| interpreter(program).iter().any(|it| is_python(it)));
         let is_chatter = among(CHATTER, first);
+        self.edits(argv);
         let python = argv.iter().position(|word| is_python(word)).filter(|_| !is_chatter);
         match python {
             Some(at) if argv.get(at + 1).is_none_or(|word| ["-V", "--version"].contains(&&**word)) => {}
@@ -127,6 +149,26 @@ impl Examiner<'_> {
                 self.named(
                     self.folder.join(word.strip_suffix(ending).map_or_else(|| format!("{word}{ending}"), Into::into)),
                 );
+            }
+        }
+    }
+
+    /// A file may be replaced before this command reads it, if it is named earlier or another program comes first.
+    fn edits(&mut self, argv: &[String]) {
+        let is_in_place = |option: &str| {
+            let letters = option.split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default();
+            option.starts_with("-in-place") || letters.len() <= 3 && letters.contains('i')
+        };
+        let (program, mut options) = (file_name(&argv[0]), argv[1..].iter().map_while(|it| it.strip_prefix('-')));
+        let edits_all = among(EDITORS, program) || among(EDITORS_BY_OPTION, program) && options.any(is_in_place);
+        let mut earlier = BTreeSet::new();
+        let is_first = !self.has_worked;
+        self.has_worked |= !(edits_all || is_shell(program) || among(HOUSEKEEPING, program) || among(CHATTER, program));
+        for word in argv[1..].iter().filter(|&word| !earlier.insert(word) || edits_all) {
+            let path: PathBuf = self.folder.join(word).components().collect();
+            let is_named = |event: &Event| matches!(event, Event::Named(file, ..) if Path::new(file) == path);
+            if is_first && path.is_file() && !self.events.iter().any(is_named) {
+                self.edited.push(path);
             }
         }
     }

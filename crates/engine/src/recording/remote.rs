@@ -236,7 +236,8 @@ impl Worker {
         let mut moved = Seen::default();
         moved.files.extend(seen.files.into_iter().map(|(file, used)| (self.local(root, &file), used)));
         let many = seen.many.into_iter().map(|((folder, ending), at)| Event::ReadMany(folder, ending, at));
-        let events = many.chain(seen.listings.into_values().map(Event::Listed));
+        let asked = seen.asked.into_iter().map(|(file, fact)| Event::Asked(file, fact));
+        let events = many.chain(asked).chain(seen.listings.into_values().map(Event::Listed));
         events.filter_map(|event| self.translate(root, event)).for_each(|event| moved.apply(event));
         moved
     }
@@ -254,6 +255,7 @@ impl Worker {
             Event::Read(file, reading) => Event::Read(local(file), reading),
             Event::ReadMany(folder, ending, at) => Event::ReadMany(local(folder), ending, at),
             Event::Sought(file) => Event::Sought(local(file)),
+            Event::Asked(file, fact) => Event::Asked(local(file), fact),
             Event::Lasting(seen) => Event::Lasting(Box::new(self.files_of(root, *seen))),
             Event::Hashed(file, stamp, hash) => Event::Hashed(local(file), stamp, hash),
             Event::Wrote(file, writing) => Event::Wrote(local(file), writing),

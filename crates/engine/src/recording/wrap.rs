@@ -44,7 +44,8 @@ pub fn wrap(project: &Project, id: &str, declared: &Declared, argv: &[OsString])
     let system = System::new(project, None);
     let (own, redirected) = redirections::find(&system);
     launch.redirections = own;
-    let before = [programs::examine(&launch.argv, &launch.folder, &system, true), redirected].concat();
+    let before =
+        [programs::examine((project, &system), &launch.argv, &launch.folder, i64::MAX, true), redirected].concat();
 
     let mut family = Family::from_environment();
     let unwritable = |error| Error::BadFile {

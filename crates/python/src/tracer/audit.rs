@@ -13,7 +13,7 @@ use super::frames::{self, Frame, Place};
 use super::{bytecode, guarded, loads, monitor, native, observe, readers, session};
 
 /// Standard modules whose own reading and listing is about finding or showing code.
-const MACHINERY: [&str; 9] = [
+pub const MACHINERY: [&str; 9] = [
     "importlib._bootstrap",
     "importlib._bootstrap_external",
     "importlib.metadata",
@@ -210,8 +210,11 @@ fn opened(arguments: &Bound<PyTuple>) -> PyResult<()> {
             session(|session| session.write(&path, mode, figure));
         }
         None => {
-            let by_library = as_source
-                || ends(b".py") && !matches!(frames::caller(py), (Place::FirstParty(_), through) if through.len() < 3);
+            let is_by_user = || match frames::caller(py) {
+                (Place::FirstParty(_), through) if as_source => through.iter().all(|it| it.0.is_any(&["tokenize"])),
+                (who, through) => matches!(who, Place::FirstParty(_)) && through.len() < 3,
+            };
+            let by_library = (as_source || ends(b".py")) && !is_by_user();
             reading(py, |session| session.read(&path, if by_library { Caller::SourceReader } else { Caller::Anyone }));
         }
     }
@@ -303,47 +306,6 @@ fn unpickled(arguments: &Bound<PyTuple>) -> PyResult<()> {
         observe(Event::Word(name));
     }
     Ok(())
-}
-
-pub fn probed(object: &Bound<PyAny>) -> PyResult<()> {
-    let Some(path) = path(object) else { return Ok(()) };
-    let (who, through) = frames::caller(object.py());
-    let asked = through
-        .iter()
-        .rfind(|(place, _)| !place.is_any(&["_fallback"]))
-        .map_or("stat".into(), |(_, frame)| frame.name());
-    let is_noise = |(place, frame): &(Place, Frame)| {
-        place.is_any(&MACHINERY)
-            || place.is_any(&["glob", "tempfile", "inspect"])
-            || place.is_any(&["shutil"]) && asked != "which"
-            || ["makedirs", "mkdir", "resolve", "realpath"].contains(&&*frame.name())
-    };
-    // pytest asks of every name that it meets whether it is an environment.
-    let seeks_environment =
-        who.package() == Some("_pytest") && ["pyvenv.cfg", "history"].iter().any(|it| path.ends_with(it));
-    if who.is_any(&MACHINERY) || seeks_environment || through.iter().any(is_noise) {
-        return Ok(());
-    }
-    let by_user = matches!(who, Place::FirstParty(_));
-    reading(object.py(), |session| match &*asked {
-        "stat" | "getsize" | "getmtime" if by_user => {
-            session.probe(&path, true);
-            session.read(&path, Caller::SourceReader);
-        }
-        _ => session
-            .probe(&path, by_user && ["exists", "lexists", "isfile", "isdir", "is_file", "is_dir"].contains(&&*asked)),
-    });
-    Ok(())
-}
-
-pub fn link_resolved(object: &Bound<PyAny>) -> PyResult<()> {
-    path(object).into_iter().for_each(|link| session(|session| session.resolved_link(&link)));
-    Ok(())
-}
-
-#[pyfunction]
-pub fn path_probed(path: &Bound<PyAny>, function: &str) {
-    guarded(path.py(), || if function == "readlink" { link_resolved(path) } else { probed(path) });
 }
 
 #[pyfunction]

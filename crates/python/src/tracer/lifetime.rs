@@ -69,6 +69,7 @@ thread_local! {
 /// No thread of ours may be running at a fork, and none may hold the session.
 #[cfg(unix)]
 unsafe extern "C" fn hold() {
+    await_foresight();
     let _ = HELD.try_with(|held| {
         let mut guard = lock(&SESSION);
         guard.iter_mut().for_each(Session::before_fork);
@@ -177,13 +178,17 @@ fn finish(status: Status) {
     static FINISHED: AtomicBool = AtomicBool::new(false);
     if is_own_process() && !FINISHED.swap(true, Ordering::Relaxed) {
         WATCHING.store(false, Ordering::Relaxed);
-        let _ = lock(&FORESEEING).take().map(JoinHandle::join);
+        await_foresight();
         let work = in_thread(|| {
             session(|session| session.finish(status));
             tell_user();
         });
         let _ = work.map(JoinHandle::join);
     }
+}
+
+fn await_foresight() {
+    let _ = lock(&FORESEEING).take().map(JoinHandle::join);
 }
 
 /// For work once the program is over, when this thread's own storage may be gone and its stack may be small.

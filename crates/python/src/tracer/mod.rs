@@ -12,6 +12,7 @@ mod loads;
 mod monitor;
 mod native;
 mod notebook;
+mod probes;
 mod readers;
 pub mod remote;
 
@@ -141,6 +142,6 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     remote::register(module)?;
     module.add_function(wrap_pyfunction!(start, module)?)?;
     module.add_function(wrap_pyfunction!(audit::variable_read, module)?)?;
-    module.add_function(wrap_pyfunction!(audit::path_probed, module)?)?;
+    module.add_function(wrap_pyfunction!(probes::path_probed, module)?)?;
     module.add_function(wrap_pyfunction!(native::library_used, module)?)
 }

@@ -10,7 +10,7 @@ use unstale_engine::config::Granularity;
 use unstale_engine::recording::trace::{Event, How, Spawn};
 
 use super::frames::{self, Frame, Place, names_any, place, place_of_code};
-use super::{audit, guarded, lifetime, loads, native, observe, session, widen};
+use super::{guarded, lifetime, loads, native, observe, probes, session, widen};
 
 /// Debuggers, coverage, profilers and optimisers have ids 0, 1, 2 and 5 by convention.
 const TOOL_IDS: [u8; 2] = [4, 3];
@@ -245,9 +245,9 @@ fn on_call(code: &Bound<PyAny>, _offset: &Bound<PyAny>, callable: &Bound<PyAny>,
     let py = code.py();
     let watch = || match TOOL.get(py) {
         Some(tool) if tool.probes.iter().chain([&tool.entry_stat]).any(|probe| callable.is(probe)) => {
-            audit::probed(first).map(|()| true)
+            probes::probed(first).map(|()| true)
         }
-        Some(tool) if callable.is(&tool.readlink) => audit::link_resolved(first).map(|()| true),
+        Some(tool) if callable.is(&tool.readlink) => probes::link_resolved(first).map(|()| true),
         Some(tool) if callable.is(&tool.exit) => {
             first.extract().map_or(Ok(true), |code| lifetime::exiting_at_once(py, code))
         }

@@ -201,9 +201,9 @@ impl Session {
     pub fn spawn(&mut self, argv: &[String], folder: Option<&Path>, inherits_session: bool) {
         let folder = self.absolute(folder.unwrap_or(Path::new(".")));
         if self.is_news((argv, &folder, inherits_session)) && self.recent.len() <= MOST_PATHS {
-            programs::examine(argv, &folder, &self.system, inherits_session)
-                .into_iter()
-                .for_each(|event| self.observe(event));
+            let events =
+                programs::examine((&self.project, &self.system), argv, &folder, self.outside.since, inherits_session);
+            events.into_iter().for_each(|event| self.observe(event));
         }
     }
 

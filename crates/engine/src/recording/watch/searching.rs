@@ -42,6 +42,12 @@ impl Session {
         }
     }
 
+    pub fn ask(&mut self, path: &Path, fact: Tracking) {
+        if let Some(path) = self.fresh_path(path, fact).filter(|_| self.recent.len() <= MOST_PATHS) {
+            self.observe_read(Event::Asked(path.as_os_str().into(), fact));
+        }
+    }
+
     /// That a folder far from the project is missing counts only if `by_user` says so.
     pub fn list(&mut self, folder: &Path, pattern: Option<&str>, by_user: bool) {
         let Some(folder) = self.fresh_path(folder, ("list", pattern)) else { return };

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 PINS = Path(__file__).parent / "pins"
+PRELOADED = ["numpy", "pandas", "talib", "numba", "pydantic", "sklearn.linear_model"]
 MARKER = re.compile(r"<<(moves|still):(.*?)\|(.*?)>>")
 
 
@@ -63,18 +64,30 @@ def test_plain_python(tmp_path, title):
     assert list(faults(tmp_path, cases("plain.cases")[title])) == []
 
 
-@pytest.mark.parametrize(
-    ("title", "preload"),
-    [
-        ("arrays", "numpy"),
-        ("frames", "pandas"),
-        ("TA-Lib", "talib"),
-        pytest.param("compiled functions", "numba", marks=pytest.mark.slow),
-        pytest.param("models", "pydantic sklearn.linear_model", marks=pytest.mark.slow),
-    ],
-)
-def test_libraries(tmp_path, title, preload):
-    assert list(faults(tmp_path, cases("libraries.cases")[title], preload)) == []
+def library_cases():
+    for title, text in cases("libraries.cases").items():
+        preload = [name for name in PRELOADED if name.partition(".")[0] in text]
+        is_slow = any(name in text for name in ("numba", "sklearn", "dask"))
+        yield pytest.param(text, " ".join(preload), id=title, marks=[pytest.mark.slow] * is_slow)
+
+
+@pytest.mark.parametrize(("text", "preload"), list(library_cases()))
+def test_libraries(tmp_path, text, preload):
+    assert list(faults(tmp_path, text, preload)) == []
+
+
+@pytest.mark.parametrize("title", cases("uncovered.cases"))
+def test_a_file_that_cannot_be_covered_is_listed(tmp_path, title):
+    [result] = probe([lay_out(tmp_path, cases("uncovered.cases")[title])], 1)
+    [fallback] = json.loads(result["pin"])["entries"]["e"]["fallbacks"]
+    assert fallback.startswith(("it may read a file", "it may unpickle"))
+
+
+def test_digests_are_those_that_were_released(tmp_path):
+    """If one moves, so do users' stamps, and the changelog must say which."""
+    released, texts = json.loads((PINS / "released.json").read_text()), cases("plain.cases")
+    results = probe([lay_out(tmp_path / str(at), texts[title]) for at, title in enumerate(released)], 1)
+    assert {title: result["digests"][0] for title, result in zip(released, results, strict=True)} == released
 
 
 def test_every_python_version_gives_the_same_digests(tmp_path, pythons):

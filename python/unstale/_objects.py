@@ -27,6 +27,9 @@ COPIED_BYTES = 1 << 20
 INERT = {"__future__", "abc", "logging", "loguru", "structlog", "thread", "tqdm", "unstale"}
 STATEFUL = {"asyncio", "cachetools", "concurrent", "contextvars", "io", "itertools", "multiprocessing", "queue"}
 STATEFUL |= {"random", "socket", "sqlite3", "threading", "unittest", "weakref"}
+# By type name, the same. What polars pickles of a plan only names its functions and files.
+STATEFUL_TYPES = {"decimal.Context", "jinja2.Environment", "pandas.DataFrameGroupBy", "pandas.SeriesGroupBy"}
+STATEFUL_TYPES |= {"polars.LazyFrame", "thread._local"}
 # By type name: the attributes that say all there is to say.
 FIELDS = {
     "functools.partial": ("func", "args", "keywords"),
@@ -40,10 +43,12 @@ FIELDS = {
     "builtins.getset_descriptor": (),
     "builtins.object": (),
     "collections._tuplegetter": (),
+    "contextlib._GeneratorContextManager": ("func", "args", "kwds"),
     "enum.property": ("fget",),
     "os._Environ": (),
     "types.SimpleNamespace": ("__dict__",),
     "argparse.Namespace": ("__dict__",),
+    "pydantic.TypeAdapter": ("_type", "_config"),
     "numpy.vectorize": ("pyfunc", "otypes", "excluded", "signature"),
 }
 
@@ -64,6 +69,10 @@ def _own(thing: object) -> dict[str, Any]:
         return {}
 
 
+def _is_project_file(file: str) -> bool:
+    return not ("site-packages" in file or "dist-packages" in file or file.startswith(("<", STANDARD_FOLDERS[0])))
+
+
 def describe(thing: Any) -> Description:
     """The kind, module, name and parts of a library's object, and a check that it is unchanged."""
     if isinstance(thing, type):
@@ -76,7 +85,7 @@ def describe(thing: Any) -> Description:
         return _annotation(thing)
     if (fields := FIELDS.get(name)) is not None:
         return "value", module, name, tuple(getattr(thing, field) for field in fields), None
-    if name == "thread._local":
+    if name in STATEFUL_TYPES or (name == "polars.Expr" and "python_udf" in str(thing)):
         return "state", module, name, (), None
     if package in INERT and name not in ("unstale.Stat", "unstale.Pin"):
         return "name", "builtins", package, (), None
@@ -94,13 +103,19 @@ def describe(thing: Any) -> Description:
 def _annotation(thing: Any) -> Description:
     """Python 3.14 made `Union` a class, and one with `int | str`."""
     origin, arguments = getattr(thing, "__origin__", None), getattr(thing, "__args__", ())
+    if type(thing).__name__ == "TypeAliasType":
+        return "name", "typing", "typing", (thing.__value__,), None
     if not arguments:
         return "name", "typing", f"typing.{getattr(thing, '__name__', '')}", (), None
     return (
         "name",
         "typing",
         "typing",
-        (None if repr(origin).endswith(("Union", "Union'>")) else origin, arguments),
+        (
+            None if repr(origin).endswith(("Union", "Union'>")) else origin,
+            arguments,
+            *_own(thing).get("__metadata__", ()),
+        ),
         None,
     )
 
@@ -135,6 +150,8 @@ def _function(function: FunctionType) -> Description:
     if "__wrapped__" not in own:
         return "value", module, name, (*cells, function.__defaults__), None
     settings = () if _package(module) in sys.stdlib_module_names else tuple(filter(_is_setting, cells))
+    if name == "contextlib.ContextDecorator":
+        settings = cells
     return "value", module, name, (own["__wrapped__"], *settings), None
 
 
@@ -159,6 +176,8 @@ def _callable(thing: Any) -> Description | None:
     if wrapped is not None and not is_reexported:
         return "value", kind.__module__, _package(kind.__module__), (wrapped, _options(own)), None
     name = getattr(thing, "__name__", None)
+    if isinstance(name, str) and not hasattr(kind, "__self__") and (held := _held_callables(thing)):
+        return "value", kind.__module__, _type_name(kind), held, None
     if not isinstance(name, str) or not name.isidentifier() or (own and not (_is_exported(thing) or is_reexported)):
         return None
     owner = getattr(thing, "__self__", None)
@@ -168,6 +187,31 @@ def _callable(thing: Any) -> Description | None:
         return "name", "builtins", f"method {name}", (thing.__objclass__,), None
     module = getattr(thing, "__module__", None) or _exporter(thing, name)
     return "name", module, f"{_package(module)}.{name}", (), None
+
+
+def _held_callables(thing: object) -> Parts:
+    """What a library's callable holds, as `toolz.compose` does, if any of that is the project's."""
+    import gc
+
+    def is_mine(held: Any, depth: int) -> bool:
+        if type(held) is FunctionType:
+            return _is_project_file(held.__code__.co_filename)
+        is_holder = type(held) is tuple or _type_name(type(held)) == "functools.partial"
+        return is_holder and depth > 0 and any(is_mine(inner, depth - 1) for inner in gc.get_referents(held))
+
+    fields = _own(thing) | dict(slots_of(thing))
+    held = tuple(value for _, value in sorted(fields.items()) if callable(value) or type(value) is tuple)
+    return held if is_mine(held, 3) else ()
+
+
+def slots_of(thing: object) -> Iterator[tuple[str, Any]]:
+    for base in type(thing).__mro__:
+        for name, member in vars(base).items() if "__slots__" in vars(base) else ():
+            if type(member) is MemberDescriptorType:
+                try:
+                    yield name, member.__get__(thing)
+                except AttributeError:
+                    continue
 
 
 def _options(wrapper: dict[str, Any]) -> Parts:
@@ -212,20 +256,32 @@ def _data(thing: Any) -> tuple[Parts, Check] | None:
 def _frame(thing: Any, bases: set[str]) -> tuple[Parts, Check] | None:
     if "pandas.DataFrame" in bases:
         columns = [column.array for _, column in thing.items()]
-        return (thing.columns, thing.index, columns), _same_blocks(thing)
+        return (thing.columns, thing.index, columns, *_given(thing.attrs)), _same_blocks(thing)
     if "pandas.Series" in bases:
-        return (thing.name, thing.index, thing.array), _same_blocks(thing)
+        return (thing.name, thing.index, thing.array, *_given(thing.attrs)), _same_blocks(thing)
     if "pandas.Index" in bases:
-        return (list(thing.names), str(thing.dtype), thing.to_numpy()), None
+        more = _given(getattr(thing, "freqstr", None), hasattr(thing, "categories") and [thing.array])
+        return (list(thing.names), str(thing.dtype), thing.to_numpy(), *more), None
     if "pandas.ExtensionArray" in bases:
         is_plain = type(thing).__name__ in ("NumpyExtensionArray", "PandasArray")
         values = thing.to_numpy() if is_plain else list(map(repr, thing.tolist()))
-        return (str(thing.dtype), getattr(thing.dtype, "categories", None), values), None
+        ordered = _given(getattr(thing.dtype, "ordered", None))
+        return (str(thing.dtype), getattr(thing.dtype, "categories", None), values, *ordered), None
     if "polars.DataFrame" in bases:
-        return (str(thing.schema), thing.rows()), None
+        exact = _given(*map(_nanoseconds, thing))
+        return (str(thing.schema), thing.rows(), *exact), _same_rows(thing)
     if "polars.Series" in bases:
-        return (thing.name, str(thing.dtype), thing.to_list()), None
+        return (thing.name, str(thing.dtype), thing.to_list(), *_given(_nanoseconds(thing))), None
     return None
+
+
+def _given(*parts: object) -> Parts:
+    return tuple(filter(None, parts))
+
+
+def _nanoseconds(column: Any) -> object:
+    """Python's own times stop at microseconds."""
+    return getattr(column.dtype, "time_unit", None) == "ns" and column.to_physical().to_list()
 
 
 def _same(read: Callable[[], object]) -> Check:
@@ -235,7 +291,7 @@ def _same(read: Callable[[], object]) -> Check:
 
 def _same_array(array: Any) -> Check:
     if array.nbytes <= COPIED_BYTES or array.dtype.hasobject:
-        return _same(array.tobytes)
+        return _same(lambda: (array.shape, array.tobytes()))
     if not array.flags.writeable and not hasattr(array.base, "flags"):
         return None
     import zlib
@@ -249,7 +305,14 @@ def _same_objects(read: Callable[[], list[Any]]) -> Check:
 
 
 def _same_blocks(frame: Any) -> Check:
-    return _same_objects(lambda: [*frame._mgr.axes, *(block.values for block in frame._mgr.blocks)])
+    return _same_objects(
+        lambda: [_own(frame).get("_name"), *frame._mgr.axes, *(block.values for block in frame._mgr.blocks)]
+    )
+
+
+def _same_rows(frame: Any) -> Check:
+    before = frame.clone()
+    return lambda: bool(frame.equals(before))
 
 
 def _same_attributes(thing: object) -> Check:
@@ -280,119 +343,14 @@ def _held_functions(thing: object) -> Parts:
 
 def _cached_names(kind: type) -> list[str]:
     members = (item for base in kind.__mro__ for item in vars(base).items())
-    return [name for name, member in members if "cached" in type(member).__name__.lower()]
+    return [name for name, member in members if _is_cached_property(type(member))]
 
 
-def instance_parts(thing: Any) -> tuple[list[tuple[str, Any]], list[str], Any]:
-    """Of a first-party instance: its slots, the attributes to leave out, and what a native base class holds."""
-    kind, slots = type(thing), []
-    for base in kind.__mro__:
-        for name, member in vars(base).items() if "__slots__" in vars(base) else ():
-            if type(member) is MemberDescriptorType:
-                try:
-                    slots.append((name, member.__get__(thing)))
-                except AttributeError:
-                    continue
-    derived = [*_cached_names(kind), "__doc__", "__module__", "__name__", "__qualname__", "__annotations__"]
-    derived += ["__type_params__", "__annotate__", "__orig_class__", "__objclass__", "_sort_order_", "_inverted_"]
-    if hasattr(kind, "_member_map_"):
-        return slots, derived, None
-    for base, read in ((str, str.__str__), (int, int.__int__), (float, float.__float__), (bytes, bytes.__bytes__)):
-        if issubclass(kind, base):
-            return slots, derived, read(thing)
-    if issubclass(kind, (property, BaseException)):
-        return slots, derived, (thing.fget, thing.fset) if isinstance(thing, property) else thing.args
-    if any(_type_name(base) == "functools.partial" for base in kind.__mro__):
-        return slots, derived, (thing.func, thing.args, thing.keywords)
-    data = _data(thing)
-    return slots, derived, data[0] if data else None
-
-
-def declared_members(kind: type, has_no_source: bool) -> list[tuple[str, Any]]:
-    """The members of an enum, and the fields of a record class made by a call. Each version stores them its own way."""
-    own = vars(kind)
-    if "_member_map_" in own:
-        return [*own["_member_map_"].items(), ("<order>", tuple(own["_member_map_"]))]
-    if not has_no_source or "__dataclass_fields__" not in own:
-        return []
-    missing = sys.modules["dataclasses"].MISSING
-    fields = ((field.name, field.default, field.default_factory) for field in own["__dataclass_fields__"].values())
-    return [("<fields>", tuple(tuple(part for part in field if part is not missing) for field in fields))]
-
-
-def dict_extras(table: Any) -> tuple[Any, list[Any]]:
-    """The default factory of a dict subclass, and its keys in order, less those that a mere look-up may have added."""
-    factory = table.default_factory if _type_name(type(table)) == "collections.defaultdict" else None
-    if factory in (bool, dict, float, int, list, set, str):
-        return factory, [key for key, value in table.items() if type(value) is not factory or value]
-    is_ordered = _type_name(type(table)) == "collections.OrderedDict"
-    return factory, list(table if is_ordered else dict.keys(table))
-
-
-def default_of(function: FunctionType, parameter: str) -> list[Any]:
-    code, defaults = function.__code__, function.__defaults__ or ()
-    names = code.co_varnames[: code.co_argcount]
-    given = dict(zip(reversed(names), reversed(defaults), strict=False)) | (function.__kwdefaults__ or {})
-    return [given[parameter]] if parameter in given else []
-
-
-def factory_name(entry: Any) -> str:
-    """The function or class that was called to make an entry."""
-    entry = entry.__self__ if type(entry) is MethodType else entry
-    if type(entry) is FunctionType:
-        return entry.__code__.co_qualname.partition(".")[0]
-    return type(entry).__name__
-
-
-def module_file(name: str) -> str | None:
-    """Where a module's top-level package is, without importing it: "" if built in, None if nowhere."""
-    top = name.partition(".")[0]
-    if top in sys.builtin_module_names:
-        return ""
-    space = _own(sys.modules.get(top))
-    if space.get("__file__"):
-        return str(space["__file__"])
-    spec = space.get("__spec__") or (_find(top, None) if top and not space else None)
-    if spec is None:
-        return "" if top in sys.stdlib_module_names else None
-    if spec.has_location:
-        return str(spec.origin)
-    folders = list(spec.submodule_search_locations or ())
-    return os.path.join(folders[0], "__init__.py") if folders else "" if top in sys.stdlib_module_names else None
-
-
-def _find(name: str, path: list[str] | None) -> Any:
-    specs = (finder.find_spec(name, path) for finder in sys.meta_path if hasattr(finder, "find_spec"))
-    return next((spec for spec in specs if spec is not None), None)
-
-
-def project_modules() -> list[dict[str, Any]]:
-    """The globals of each loaded module that is not plainly a library's."""
-    found = []
-    for name, module in sys.modules.copy().items():
-        if name.partition(".")[0] not in sys.stdlib_module_names and type(module) is ModuleType:
-            file = vars(module).get("__file__")
-            if isinstance(file, str) and "site-packages" not in file and "dist-packages" not in file:
-                found.append(vars(module))
-    return found
-
-
-def try_import(name: str) -> bool:
-    try:
-        __import__(name)
-    except (Exception, SystemExit):
-        return False
-    return True
-
-
-def source_files(start: str) -> list[tuple[str, str]]:
-    """Each Python file whose module name starts so, with that name."""
-    top = module_file(start)
-    if not top:
-        return []
-    if os.path.basename(top) != "__init__.py":
-        return [(start, top)]
-    package = os.path.dirname(top)
-    files = (os.path.join(folder, name) for folder, _, names in os.walk(package) for name in names)
-    named = ((os.path.relpath(file, os.path.dirname(package)).replace(os.sep, "."), file) for file in files)
-    return sorted((name, file) for name, file in named if name.endswith(".py") and name.startswith(start))
+def _is_cached_property(kind: Any) -> bool:
+    name = kind.__name__.lower()
+    if hasattr(kind, "__set__"):
+        return "cached" in name and "propert" in name
+    get = getattr(kind, "__get__", None)
+    return "cached" in name or (
+        type(get) is FunctionType and not {"__dict__", "setattr"}.isdisjoint(get.__code__.co_names)
+    )

@@ -122,7 +122,9 @@ impl fmt::Display for Problem {
                 write!(f, "{file} may be an old copy of {output}, which run {run} wrote; include that file itself")
             }
             Self::OutOfDate { file } => write!(f, "{file} is out of date; run `unstale build`"),
-            Self::Edited { file } => write!(f, "{file} was changed by hand or by a merge; run `unstale build` to make it again"),
+            Self::Edited { file } => {
+                write!(f, "{file} was changed by hand or by a merge; run `unstale build` to make it again")
+            }
             Self::InTheWay { file } => write!(f, "{file} was not made by unstale; rename it, then run `unstale build`"),
             Self::HandTyped { number, key, .. } => {
                 write!(f, "{number} is typed by hand and equals {key}; cite the key")

@@ -117,6 +117,13 @@ impl<'py> Walk<'py, '_> {
         }
         self.labels(class)?;
         self.subclasses(class)?;
+        if dict.contains("__pydantic_fields__")? {
+            for kind in helper(self.py, "field_classes")?.call1((class,))?.extract::<Vec<Type<'py>>>()? {
+                if self.is_first_party_class(&kind)? {
+                    self.leftovers.push((kind.into_any(), home.clone()));
+                }
+            }
+        }
         for (name, value) in self.class_members(class, &dict, &sources)? {
             self.note_private_method(class, &name, &value)?;
             self.attribute_name(&name);
@@ -204,7 +211,7 @@ impl<'py> Walk<'py, '_> {
         self.instances.push(object.clone());
         self.out.tag(b'o');
         self.inline(&object.get_type(), 0)?;
-        let (slots, derived, native): (Vec<(String, Object<'py>)>, Vec<String>, Object<'py>) =
+        let (slots, derived, native, is_state): (Vec<(String, Object<'py>)>, Vec<String>, Object<'py>, bool) =
             helper(self.py, "instance_parts")?.call1((object,))?.extract()?;
         let dict = instance_dict(object);
         let owner = dict.as_ref().map_or(id(object), id);
@@ -216,13 +223,13 @@ impl<'py> Walk<'py, '_> {
             self.watches.push(Watch::Attribute(object.clone().unbind(), key, value.clone().unbind()));
             attributes.push((name, value));
         }
-        attributes.retain(|(name, _)| !derived.contains(name));
+        attributes.retain(|(name, _)| !derived.contains(name) || name == "__name__" && self.is_wanted(&["__name__"]));
         attributes.sort_by(|a, b| a.0.cmp(&b.0));
         for (name, value) in attributes {
             self.attribute_name(&name);
             self.inline(&value, 0)?;
         }
-        if self.knowledge.owners.contains(&owner) {
+        if is_state || self.knowledge.owners.contains(&owner) {
             self.setup(&self.home())?;
         }
         if native.is_none() { Ok(()) } else { self.inline(&native, 0) }

@@ -18,6 +18,7 @@ use super::walk::Walk;
 use super::watch::Watch;
 use super::{Dict, origins};
 
+const PICKLERS: &[&str] = &["cloudpickle", "dill", "pickle"];
 const PROJECT_MARKS: &[&str] = &["unstale.toml", "pyproject.toml", ".git"];
 
 /// Where a module lies.
@@ -136,8 +137,11 @@ impl Walk<'_, '_> {
             let names = self.codes.iter().flat_map(|code| &code.file_names).chain(&self.files.names);
             let found = names.filter(|_| !self.files.are_written).flat_map(|name| self.files.meanings(Path::new(name)));
             paths.extend(found.filter(|path| path.is_file() && self.files.relative(path).is_some()));
-            if paths.is_empty() {
+            if paths.is_empty() || declared.is_empty() && self.codes.iter().any(|code| code.finds_files) {
                 self.fallbacks.insert("it may read a file that is not covered; declare it with inputs=".into());
+            }
+            if PICKLERS.iter().any(|name| self.libraries.contains(*name)) {
+                self.fallbacks.insert("it may unpickle classes that it does not name; add them to shared=".into());
             }
         }
         for path in paths {

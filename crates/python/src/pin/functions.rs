@@ -12,13 +12,16 @@ use super::classes::instance_dict;
 use super::names::{Space, module_name};
 use super::origins::Owner;
 use super::sources::{Body, Compiled};
+use super::values::{is_atom, is_constant};
 use super::walk::{Edge, Home, Task, Walk};
 use super::watch::Watch;
 use super::{Object, id};
 
 /// Attributes that describe code to people. Each counts only if some code mentions one of the names that read it.
-const LABELS: [(&str, &[&str]); 2] =
-    [("__doc__", &["__doc__", "getdoc", "getsource"]), ("__name__", &["__name__", "__qualname__", "getsource"])];
+const LABELS: [(&str, &[&str]); 2] = [
+    ("__doc__", &["__doc__", "getdoc", "getsource", "model_json_schema"]),
+    ("__name__", &["__name__", "__qualname__", "getsource", "model_json_schema"]),
+];
 const ANNOTATION_READERS: &[&str] = &["__annotations__", "annotation", "get_annotations", "get_type_hints"];
 
 impl<'py> Walk<'py, '_> {
@@ -76,9 +79,7 @@ impl<'py> Walk<'py, '_> {
     fn defaults(&mut self, function: &Object<'py>, source: Option<&Function>, space: &Space<'py>) -> PyResult<()> {
         for name in [intern!(self.py, "__defaults__"), intern!(self.py, "__kwdefaults__")] {
             let defaults = self.watched(function, name)?;
-            if defaults.is_none()
-                || defaults.cast::<PyTuple>().is_ok_and(|all| all.iter().all(|it| super::values::is_atom(&it)))
-            {
+            if defaults.is_none() || defaults.cast::<PyTuple>().is_ok_and(|all| all.iter().all(|it| is_atom(&it))) {
                 self.inline(&defaults, 0)?;
                 continue;
             }
@@ -150,6 +151,25 @@ impl<'py> Walk<'py, '_> {
             if self.is_wanted(&[&name]) {
                 self.out.text(&name);
                 self.link(Task::Value(value), &home.named(format!("{}.{name}", self.home().label)));
+            }
+        }
+        Ok(())
+    }
+
+    /// The same, on a library's wrapper, whose own attributes are not plain values.
+    pub fn wrapper_attributes(&mut self, wrapper: &Object<'py>) -> PyResult<()> {
+        let Some(dict) = instance_dict(wrapper) else { return Ok(()) };
+        let inner = dict.get_item("__wrapped__")?.or(dict.get_item("py_func")?);
+        let Some(copied) = inner.as_ref().and_then(instance_dict) else { return Ok(()) };
+        let mut attributes = Vec::from_iter(dict.iter().map(|(name, value)| (name.to_string(), value)));
+        attributes.retain(|(name, value)| !name.starts_with('_') && is_constant(value));
+        attributes.sort_by(|a, b| a.0.cmp(&b.0));
+        for (name, value) in attributes {
+            let is_own = copied.get_item(&name)?.is_none_or(|it| !it.is(&value));
+            if is_own && !self.knowledge.slots.contains(&(id(&dict), name.clone())) && self.is_wanted(&[&name]) {
+                self.watches.push(Watch::item(&dict, &name, Some(&value)));
+                self.out.text(&name);
+                self.inline(&value, 0)?;
             }
         }
         Ok(())

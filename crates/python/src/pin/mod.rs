@@ -11,9 +11,11 @@ mod functions;
 mod modules;
 mod names;
 mod origins;
+mod settings;
 mod setup;
 mod sources;
 mod state;
+mod strings;
 mod table;
 mod values;
 mod walk;
@@ -42,10 +44,17 @@ fn id<T>(object: &Bound<'_, T>) -> usize {
     object.as_ptr() as usize
 }
 
-/// An attribute of `unstale._objects`, which knows library types.
+/// A name from the Python modules that know the objects of the interpreter and of libraries.
 fn helper<'py>(py: Python<'py>, name: &str) -> PyResult<Object<'py>> {
-    static MODULE: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
-    MODULE.get_or_try_init(py, || py.import("unstale._objects").map(Bound::unbind))?.bind(py).getattr(name)
+    static NAMES: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
+    let gather = || {
+        let names = PyDict::new(py);
+        for module in ["unstale._objects", "unstale._members", "unstale._modules"] {
+            names.update(py.import(module)?.dict().as_mapping())?;
+        }
+        PyResult::Ok(names.unbind())
+    };
+    NAMES.get_or_try_init(py, gather)?.bind(py).as_any().get_item(name)
 }
 
 /// The text under `key`, if it is text.

@@ -186,7 +186,7 @@ impl<'py> Walk<'py, '_> {
         Ok(all)
     }
 
-    fn entry_addresses(&self) -> PyResult<FxHashSet<usize>> {
+    pub fn entry_addresses(&self) -> PyResult<FxHashSet<usize>> {
         let entries = self.session.entries.cast::<PyDict>().ok().map(|entries| entries.values());
         Ok(entries.iter().flatten().filter(|entry| entry.is_callable()).map(|entry| id(&entry)).collect())
     }

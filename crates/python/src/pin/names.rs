@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyModule, PyString, PyType};
+use pyo3::types::{PyDict, PyModule, PyType};
 use unstale_engine::syntax::reach::{Code, Path, Reference, Root, Step, Usage};
 
 use super::classes::{class_attribute, instance_dict};
@@ -55,9 +55,8 @@ struct Found<'py> {
 
 impl<'py> Found<'py> {
     fn item(dict: &Dict<'py>, name: &str, home: Rc<Home<'py>>) -> PyResult<Self> {
-        let key = PyString::intern(dict.py(), name);
-        let value = dict.get_item(&key)?;
-        let watch = Watch::Item(dict.clone().unbind(), key.unbind(), value.clone().map(Bound::unbind));
+        let value = dict.get_item(name)?;
+        let watch = Watch::item(dict, name, value.as_ref());
         Ok(Self { slot: (id(dict), name.to_owned()), value, home, watch: Some(watch) })
     }
 
@@ -141,7 +140,7 @@ impl<'py> Walk<'py, '_> {
         self.out.number(steps.len() as u64);
         steps.iter().for_each(|step| match step {
             Step::Attribute(name) => self.attribute_name(name),
-            Step::Key(key) => _ = self.out.tag(b'[').text(key),
+            _ => _ = self.out.tag(b'[').text(step.name()),
         });
         self
     }
@@ -156,8 +155,14 @@ impl<'py> Walk<'py, '_> {
                 .transpose();
         }
         if let Ok(module) = value.cast::<PyModule>() {
-            let globals = module.dict();
+            let (globals, class) = (module.dict(), module.get_type());
+            if class.name()? == "_LazyModule" {
+                module.getattr("__dict__")?;
+            }
             self.load_submodule(&globals, name)?;
+            if self.is_first_party_class(&class)? {
+                self.leftovers.push((class.clone().into_any(), home.clone()));
+            }
             let is_computed = name == "__dict__" || !globals.contains(name)? && globals.contains("__getattr__")?;
             return (!is_computed).then(|| Found::item(&globals, name, global_home(&globals, name))).transpose();
         }
@@ -237,6 +242,11 @@ impl<'py> Walk<'py, '_> {
             }
             Root::OwnModule | Root::Parameter(_) => None,
         })
+    }
+
+    /// What a path leads to now, in the same way.
+    pub fn object_at(&self, path: &Path, space: &Space<'py>) -> Option<Object<'py>> {
+        super::state::trace(self.peek(&path.root, space).ok()?, &path.steps).ok()??.1
     }
 
     /// The library that a path starts in.

@@ -82,3 +82,8 @@ pub fn all_loaded(py: Python<'_>) -> PyResult<Dict<'_>> {
 pub fn loaded<'py>(py: Python<'py>, name: &str) -> PyResult<Option<Bound<'py, PyModule>>> {
     Ok(all_loaded(py)?.get_item(name)?.and_then(|module: Object<'py>| module.cast_into().ok()))
 }
+
+/// The top-level package, under the name that an accelerator such as `_decimal` goes by.
+pub fn package(module: &str) -> &str {
+    module.split('.').next().unwrap_or_default().trim_start_matches('_')
+}

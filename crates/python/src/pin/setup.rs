@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::PyModule;
-use unstale_engine::syntax::reach::{Code, Outline, Path, Statement, StatementKind};
+use unstale_engine::syntax::reach::{
+    Code, Outline, Path, Reference, Statement, StatementKind, Usage, Write, WriteKind, is_setter,
+};
 
-use super::names::{Slot, Space, module_name};
+use super::names::{Slot, Space, global_home, module_name};
 use super::origins::{self, Owner};
 use super::state::trace;
 use super::values::is_constant;
@@ -15,40 +17,61 @@ use super::walk::{Edge, Home, Task, Walk};
 use super::{Dict, Object, helper, id};
 
 /// Pieces of code, each with its module's globals.
-type Codes<'py> = Vec<(Arc<Code>, Dict<'py>)>;
-
-/// Libraries whose settings decide no result.
-const PLUMBING: &[&str] = &["logging", "sys", "warnings"];
+pub type Codes<'py> = Vec<(Arc<Code>, Dict<'py>)>;
 
 fn writes_to(code: &Code, name: &str) -> bool {
+    let mut setters = code.method_calls.iter().filter(|call| is_setter(&call.name));
     code.writes.iter().any(|write| write.path.outer_name() == Some(name))
+        || setters.any(|call| call.receiver.outer_name() == Some(name))
 }
 
 fn refers_to(code: &Code, name: &str) -> bool {
     code.references.iter().any(|reference| reference.path.outer_name() == Some(name))
 }
 
-/// The top-level statements that give `name` its value: they bind it, change it, or call a function that does.
-fn setting_up<'o>(outline: &'o Outline, name: &str) -> Vec<&'o Statement> {
+/// The names of the outermost functions round code that `writes`.
+fn writers(outline: &Outline, writes: impl Fn(&Code) -> bool) -> Vec<&str> {
     let functions = &outline.functions;
     let outermost = |at: usize| std::iter::successors(Some(at), |&at| functions[at].parent).last().unwrap_or(at);
-    let writers = (0..functions.len()).filter(|&at| writes_to(&functions[at].code, name));
-    let writers: Vec<&str> = writers.map(|at| functions[outermost(at)].name.as_str()).collect();
+    let found = (0..functions.len()).filter(|&at| writes(&functions[at].code));
+    found.map(|at| functions[outermost(at)].name.as_str()).collect()
+}
+
+/// The top-level statements that give `name` its value: they bind it, change it, or call a function that does.
+fn setting_up<'o>(outline: &'o Outline, name: &str) -> Vec<&'o Statement> {
+    let writers = writers(outline, |code| writes_to(code, name));
     let calls = |code: &Code, writer: &str| code.mentions(writer) && refers_to(code, writer);
     let binds = |statement: &&Statement| statement.binds.iter().any(|bound| bound == name);
     let found = Vec::from_iter(outline.statements.iter().filter(|statement| match statement.kind {
         _ if writers.iter().any(|writer| calls(&statement.code, writer)) => true,
         StatementKind::Definition => false,
         StatementKind::Effect => refers_to(&statement.code, name),
-        StatementKind::Import | StatementKind::Other => binds(statement) || writes_to(&statement.code, name),
+        StatementKind::Import | StatementKind::Other => {
+            // As in `for table in (A, B): table["k"] = 1`.
+            let is_own = |path: &Path| statement.binds.iter().any(|bound| path.outer_name() == Some(bound));
+            binds(statement)
+                || writes_to(&statement.code, name)
+                || statement.code.commands.iter().any(|path| path.outer_name() == Some(name))
+                || refers_to(&statement.code, name) && changed_paths(&statement.code, |_| false).any(is_own)
+        }
     }));
     if found.is_empty() { outline.statements.iter().filter(binds).collect() } else { found }
 }
 
-/// The paths that a statement assigns to, and those of the references that `is_call` accepts.
-fn changed_paths(statement: &Statement, is_call: impl Fn(&Path) -> bool) -> impl Iterator<Item = &Path> {
-    let writes = statement.code.writes.iter().filter(|write| write.inside || !write.path.steps.is_empty());
-    let references = statement.code.references.iter().map(|reference| &reference.path);
+/// The definitions whose decorator puts them in `name`.
+fn registered<'o>(outline: &'o Outline, name: &str) -> Vec<&'o str> {
+    let stores = |write: &Write| write.kind == WriteKind::Setter && write.path.outer_name() == Some(name);
+    let decorators = writers(outline, |code| code.writes.iter().any(stores));
+    let is_registered = |it: &&Statement| {
+        it.kind == StatementKind::Definition && decorators.iter().any(|name| refers_to(&it.code, name))
+    };
+    outline.statements.iter().filter(is_registered).flat_map(|it| &it.binds).map(String::as_str).collect()
+}
+
+/// The paths that code assigns to, and those of the references that `is_call` accepts.
+pub fn changed_paths(code: &Code, is_call: impl Fn(&Path) -> bool) -> impl Iterator<Item = &Path> {
+    let writes = code.writes.iter().filter(|write| write.inside || !write.path.steps.is_empty());
+    let references = code.references.iter().map(|reference| &reference.path);
     writes.map(|write| &write.path).chain(references.filter(move |path| is_call(path)))
 }
 
@@ -65,9 +88,16 @@ impl<'py> Walk<'py, '_> {
     pub fn setup(&mut self, home: &Rc<Home<'py>>) -> PyResult<()> {
         let mut codes = home.codes.clone();
         if let Some((globals, name)) = &home.binding {
-            let outline = self.session.sources.module(globals)?;
-            codes.extend(setting_up(&outline, name).iter().map(|statement| (statement.code.clone(), globals.clone())));
-            codes.extend(self.changes_from_outside(globals, name)?);
+            codes.extend(self.own_statements(globals, name)?);
+            let mut others = self.changes_by_other_names(globals, name)?;
+            for (globals, name) in self.makers(globals, name)? {
+                others.extend(self.own_statements(&globals, &name)?);
+            }
+            for (code, globals) in others {
+                if !codes.iter().any(|(known, _)| Arc::ptr_eq(known, &code)) {
+                    codes.push((code, globals));
+                }
+            }
         }
         if let Some((key, entry)) = &home.entry {
             codes.extend(self.registrations(key, entry)?);
@@ -80,7 +110,45 @@ impl<'py> Walk<'py, '_> {
         Ok(())
     }
 
-    fn link_codes(&mut self, codes: Codes<'py>, label: String) {
+    fn own_statements(&mut self, globals: &Dict<'py>, name: &str) -> PyResult<Codes<'py>> {
+        let outline = self.session.sources.module(globals)?;
+        let statements = setting_up(&outline, name);
+        let registered = registered(&outline, name);
+        let entries = if registered.is_empty() { Default::default() } else { self.entry_addresses()? };
+        for bound in registered {
+            let definition = globals.get_item(bound)?.filter(|it| !entries.contains(&id(it)));
+            self.leftovers.extend(definition.map(|it| (it, global_home(globals, bound))));
+        }
+        Ok(statements.iter().map(|statement| (statement.code.clone(), globals.clone())).collect())
+    }
+
+    /// Where the object was made that a module only imports, or takes from another name.
+    fn makers(&mut self, home: &Dict<'py>, name: &str) -> PyResult<Vec<(Dict<'py>, String)>> {
+        let Some(value) = home.get_item(name)?.filter(|value| !is_constant(value)) else { return Ok(Vec::new()) };
+        let mut found = Vec::new();
+        if !self.makes(home, name, &value)? {
+            for globals in self.project()? {
+                for (name, _) in Vec::from_iter(globals.iter().filter(|(_, held)| held.is(&value))) {
+                    if self.makes(&globals, &name.to_string(), &value)? {
+                        found.push((globals.clone(), name.to_string()));
+                    }
+                }
+            }
+        }
+        found.sort_by_cached_key(|(globals, name)| (module_name(globals), name.clone()));
+        Ok(found)
+    }
+
+    fn makes(&mut self, globals: &Dict<'py>, name: &str, value: &Object<'py>) -> PyResult<bool> {
+        let (outline, space) = (self.session.sources.module(globals)?, Space::of_module(globals.clone()));
+        let is_source = |it: &Reference| {
+            it.usage != Usage::Rebind && self.object_at(&it.path, &space).is_some_and(|it| it.is(value))
+        };
+        let mut binders = outline.statements.iter().filter(|it| it.binds.iter().any(|bound| bound == name));
+        Ok(binders.any(|it| it.kind != StatementKind::Import && !it.code.references.iter().any(is_source)))
+    }
+
+    pub fn link_codes(&mut self, codes: Codes<'py>, label: String) {
         let home = Rc::new(Home { label, ..Home::default() });
         for (code, globals) in codes {
             self.along(Edge::Setup, |walk| walk.link(Task::Code(code, globals), &home));
@@ -100,8 +168,8 @@ impl<'py> Walk<'py, '_> {
         Ok(self.session.project.iter().flatten().filter(counts).cloned().collect())
     }
 
-    /// The top-level statements of other modules that assign to a global, or call one of its methods for the effect.
-    fn changes_from_outside(&mut self, home: &Dict<'py>, name: &str) -> PyResult<Codes<'py>> {
+    /// The top-level statements, of any module, that assign to a global or call one of its methods for the effect.
+    fn changes_by_other_names(&mut self, home: &Dict<'py>, name: &str) -> PyResult<Codes<'py>> {
         let (slot, home_name) = ((id(home), name.to_owned()), module_name(home));
         let value = home.get_item(name)?.filter(|value| !is_constant(value) && !value.is_callable());
         let is_value = |held: &Object<'py>| value.as_ref().is_some_and(|value| value.is(held));
@@ -109,7 +177,7 @@ impl<'py> Walk<'py, '_> {
             is_value(&held) || held.cast::<PyModule>().is_ok_and(|it| home_name.starts_with(&module_name(&it.dict())))
         };
         let mut found = Codes::new();
-        for globals in self.project()?.into_iter().filter(|it| !it.is(home) && it.values().iter().any(is_way_in)) {
+        for globals in self.project()?.into_iter().filter(|it| it.values().iter().any(is_way_in)) {
             let (outline, space) = (self.session.sources.module(&globals)?, Space::of_module(globals.clone()));
             let passes_through = |path: &Path| {
                 let at = |taken| trace(self.peek(&path.root, &space).ok()?, &path.steps[..taken]).ok()?;
@@ -117,7 +185,14 @@ impl<'py> Walk<'py, '_> {
                     .filter_map(at)
                     .any(|(at, held)| at == slot || held.as_ref().is_some_and(is_value))
             };
-            let changes = |it: &&Statement| changed_paths(it, |_| it.kind == StatementKind::Effect).any(passes_through);
+            let changes = |it: &&Statement| {
+                let is_call = |path: &Path| {
+                    it.kind == StatementKind::Effect
+                        || it.code.commands.contains(path)
+                        || path.steps.last().is_some_and(|it| is_setter(it.name()))
+                };
+                changed_paths(&it.code, is_call).any(passes_through)
+            };
             found.extend(outline.statements.iter().filter(changes).map(|it| (it.code.clone(), globals.clone())));
         }
         found.sort_by_key(|(code, _)| code.hash);
@@ -139,28 +214,5 @@ impl<'py> Walk<'py, '_> {
         }
         found.sort_by_key(|(code, _)| code.hash);
         Ok(found)
-    }
-
-    /// Top-level statements of the modules reached that seed or configure a library that the code uses.
-    pub fn library_settings(&mut self) -> PyResult<()> {
-        for globals in self.modules.clone() {
-            let (outline, space) = (self.session.sources.module(&globals)?, Space::of_module(globals.clone()));
-            for statement in &outline.statements {
-                let is_setter = |name: &str| {
-                    let sets =
-                        statement.kind == StatementKind::Effect && (name.starts_with("set") || name.contains("seed"));
-                    sets || name == "getcontext"
-                };
-                for path in changed_paths(statement, |path| path.last_name().is_some_and(is_setter)) {
-                    let Some((name, _)) = self.library(path, &space)? else { continue };
-                    let library = name.split('.').next().unwrap_or_default();
-                    if !PLUMBING.contains(&library) && self.libraries.contains(library) {
-                        let label = format!("{library} as {} sets it up", module_name(&globals));
-                        self.link_codes(vec![(statement.code.clone(), globals.clone())], label);
-                    }
-                }
-            }
-        }
-        self.drain()
     }
 }

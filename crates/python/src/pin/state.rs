@@ -3,10 +3,11 @@
 //! Its value would move the digest with use, so the source that sets it up counts instead. A table that is filled
 //! at import, by code that no call of the entry runs, is not state and counts by value.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyModule, PyType};
+use pyo3::types::{PyDict, PyList, PyModule, PyTuple, PyType};
 use rustc_hash::{FxHashMap, FxHashSet};
 use unstale_engine::syntax::reach::{Code, Function, MethodCall, Outline, Path, Root, Step, Write, WriteKind};
 
@@ -39,6 +40,10 @@ pub struct Knowledge {
     pub anonymous: FxHashSet<String>,
     /// The code of the shared path, whose mentions count for every entry.
     pub codes: Vec<Arc<Code>>,
+    /// Also of the shared path: its short strings, whether it can look entries up, and `Walk::twins`.
+    pub strings: BTreeSet<String>,
+    pub holds_entries: bool,
+    pub twins: Arc<FxHashMap<usize, (Py<PyAny>, usize)>>,
     /// Keeps the addresses above from being used again.
     held: Vec<Py<PyAny>>,
 }
@@ -53,6 +58,7 @@ impl Knowledge {
         self.owners.extend(&other.owners);
         self.objects.extend(&other.objects);
         self.mentions.extend(other.mentions.iter().cloned());
+        (self.holds_entries, self.twins) = (other.holds_entries, other.twins.clone());
         self.held.extend(other.held.iter().map(|object| object.clone_ref(py)));
     }
 }
@@ -126,11 +132,23 @@ impl<'a> Spread<'a> {
     }
 }
 
+/// The items of a list or a tuple, or the values of a dict.
+fn each<'py>(value: &Object<'py>) -> Vec<Object<'py>> {
+    match value.cast::<PyDict>() {
+        Ok(dict) => dict.values().into_iter().collect(),
+        Err(_) if value.is_exact_instance_of::<PyList>() || value.is_exact_instance_of::<PyTuple>() => {
+            value.extract().unwrap_or_default()
+        }
+        Err(_) => Vec::new(),
+    }
+}
+
 /// The slot that a step names in `value`, and what reading it gives.
 fn descend<'py>(value: &Object<'py>, step: &Step) -> PyResult<Option<(Slot, Option<Object<'py>>)>> {
     let name = step.name();
     let item = |dict: &Dict<'py>| Ok(((id(dict), name.to_owned()), dict.get_item(name)?));
     let (class, found): (_, PyResult<_>) = match step {
+        Step::Each => return Ok(Some((Slot::default(), each(value).into_iter().next()))),
         Step::Key(_) => return value.cast::<PyDict>().ok().map(item).transpose(),
         _ if name == "__class__" => return Ok(Some((Slot::default(), Some(value.get_type().into_any())))),
         _ if name == "__dict__" => return Ok(Some((Slot::default(), instance_dict(value).map(Bound::into_any)))),
@@ -185,8 +203,11 @@ impl<'py> Walk<'py, '_> {
 
     /// What this pass shows to be state or to be mentioned.
     pub fn learn(&mut self, shared: &Knowledge) -> PyResult<Knowledge> {
-        let mentions =
-            self.skipped.iter().filter(|name| self.codes.iter().chain(&shared.codes).any(|code| code.mentions(name)));
+        let codes = || self.codes.iter().chain(&shared.codes);
+        let is_a_string = |name| self.strings.short.contains(name) || shared.strings.contains(name);
+        let mentions = self.skipped.iter().filter(|&name| {
+            codes().any(|code| code.mentions(name)) || is_a_string(name) && codes().any(|code| code.reflects)
+        });
         let mut learned = Knowledge {
             mentions: mentions.cloned().collect(),
             anonymous: self.anonymous_methods(),
@@ -245,7 +266,7 @@ impl<'py> Walk<'py, '_> {
         space: &Space<'py>,
         learned: &mut Knowledge,
     ) -> PyResult<()> {
-        let starts = match &write.path.root {
+        let mut starts = match &write.path.root {
             Root::Parameter(name) => self
                 .arguments(name, write, function, space)?
                 .into_iter()
@@ -253,9 +274,15 @@ impl<'py> Walk<'py, '_> {
                 .collect(),
             root => Vec::from_iter(self.peek(root, space)?),
         };
+        let mut stretches = write.path.steps.split(|step| *step == Step::Each);
+        let last = stretches.next_back().unwrap_or_default();
+        for steps in stretches {
+            let looped = starts.into_iter().filter_map(|start| trace(Some(start), steps).ok()??.1);
+            starts = looped.flat_map(|it| each(&it)).map(|item| (Slot::default(), Some(item))).collect();
+        }
         for start in starts {
             learned.held.extend(start.1.clone().map(Bound::unbind));
-            match trace(Some(start), &write.path.steps)? {
+            match trace(Some(start), last)? {
                 Some((slot, _)) if !write.inside => {
                     learned.owners.insert(slot.0);
                     learned.slots.insert(slot);

@@ -107,6 +107,8 @@ impl Table {
                 project: None,
                 descriptions: FxHashMap::default(),
                 first_party_classes: FxHashMap::default(),
+                own_settings: FxHashMap::default(),
+                imported_settings: FxHashMap::default(),
             },
         };
         Ok(slot.insert(session))
@@ -208,13 +210,18 @@ fn settle<'py>(
         let mut walk = Walk::new(session, &knowledge, home.clone());
         start(&mut walk)?;
         walk.drain()?;
-        walk.library_settings()?;
+        walk.leftovers()?;
+        walk.settings()?;
+        walk.leftovers()?;
         let mut learned = walk.learn(given)?;
         learned.extend(py, &knowledge);
         passes += 1;
         if learned.size() == knowledge.size() && !walk.has_imported || passes == MAX_PASSES {
             walk.inputs(inputs);
-            learned.codes = if walk.is_shared { walk.codes.clone() } else { Vec::new() };
+            if walk.is_shared {
+                (learned.codes, learned.holds_entries) = (walk.codes.clone(), walk.holds_entries);
+                (learned.twins, learned.strings) = (walk.twins().into(), std::mem::take(&mut walk.strings.short));
+            }
             let companions = walk.companions.drain(..).map(|(label, table)| (label, table.unbind())).collect();
             let (digest, watches) = walk.finish();
             return Ok(Walked { digest: Arc::new(digest), watches, knowledge: learned, companions });

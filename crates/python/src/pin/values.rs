@@ -102,6 +102,13 @@ impl<'py> Walk<'py, '_> {
     /// Writes a value into the present node if it is a constant, and links to it if not.
     pub fn inline(&mut self, value: &Object<'py>, depth: u8) -> PyResult<()> {
         let text = value.cast_exact::<PyString>().ok().and_then(|text| text.to_str().ok());
+        text.inspect(|text| self.strings.note(text));
+        self.inline_key(value, depth)
+    }
+
+    /// The same, but a string is not taken to name anything.
+    fn inline_key(&mut self, value: &Object<'py>, depth: u8) -> PyResult<()> {
+        let text = value.cast_exact::<PyString>().ok().and_then(|text| text.to_str().ok());
         if let Some(path) = text.and_then(|text| self.files.note(text)) {
             self.out.tag(b'p').text(&path);
         } else if let Ok(tuple) = value.cast_exact::<PyTuple>()
@@ -123,6 +130,12 @@ impl<'py> Walk<'py, '_> {
             return self.function(value, compiled);
         }
         let class = value.get_type();
+        if let Some((_, number)) = self.knowledge.twins.get(&id(value)) {
+            self.out.tag(b'=').number(*number as u64);
+        }
+        if self.is_shared && (class.is(self.py.get_type::<PyAny>()) || self.is_patch(value)?) {
+            self.identities.push((self.at, value.clone()));
+        }
         if class.is_subclass_of::<PyType>()? {
             let class = value.cast()?;
             return if self.is_first_party_class(class)? { self.class(class) } else { self.library_object(value) };
@@ -160,6 +173,7 @@ impl<'py> Walk<'py, '_> {
     fn is_about_entries(&mut self, value: &Object<'py>) -> PyResult<bool> {
         let entries = self.session.entries.clone();
         if value.is(&entries) {
+            self.holds_entries = true;
             return Ok(true);
         }
         let Ok(table) = value.cast_exact::<PyDict>() else { return Ok(false) };
@@ -229,7 +243,7 @@ impl<'py> Walk<'py, '_> {
         }
         self.out.tag(b'd').number(items.len() as u64);
         for (key, value) in if is_ordered { items } else { self.sorted(items, |(key, _)| key)? } {
-            self.inline(&key, 1)?;
+            self.inline_key(&key, 1)?;
             self.inline(&value, 1)?;
         }
         if self.knowledge.owners.contains(&id(dict)) { self.setup(&self.home()) } else { Ok(()) }
@@ -342,6 +356,9 @@ impl<'py> Walk<'py, '_> {
             _ => {}
         }
         self.inline(parts, 0)?;
+        if kind == "value" && object.is_callable() {
+            self.wrapper_attributes(object)?;
+        }
         if kind == "state" || kind == "opaque" { self.setup(&self.home()) } else { Ok(()) }
     }
 }

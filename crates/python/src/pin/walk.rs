@@ -15,9 +15,11 @@ use unstale_engine::syntax::reach::Code;
 
 use super::files::Files;
 use super::names::{Slot, Space};
-use super::origins::Owner;
+use super::origins::{self, Owner};
+use super::settings::Settings;
 use super::sources::Sources;
 use super::state::Knowledge;
+use super::strings::Strings;
 use super::values::Description;
 use super::watch::Watch;
 use super::{Dict, Object, id};
@@ -39,6 +41,9 @@ pub struct Session<'py> {
     /// By address; each holds its object.
     pub descriptions: FxHashMap<usize, Rc<Description<'py>>>,
     pub first_party_classes: FxHashMap<usize, (Object<'py>, bool)>,
+    /// By the address of a module's globals.
+    pub own_settings: FxHashMap<usize, (Dict<'py>, Settings<'py>)>,
+    pub imported_settings: FxHashMap<usize, Settings<'py>>,
 }
 
 /// Where a value was found: its name for reports, and the source that sets it up.
@@ -119,6 +124,12 @@ pub struct Walk<'py, 's> {
     pub skipped: FxHashSet<String>,
     /// Tables of the shared path that have a row for each entry.
     pub companions: Vec<(String, Dict<'py>)>,
+    pub holds_entries: bool,
+    pub strings: Strings,
+    /// Objects that count although nothing names them.
+    pub leftovers: Vec<(Object<'py>, Rc<Home<'py>>)>,
+    /// Nodes whose object code may tell from a like one by identity.
+    pub identities: Vec<(usize, Object<'py>)>,
     pub libraries: FxHashSet<String>,
     pub packages: BTreeSet<Distribution>,
     pub files: Files,
@@ -153,6 +164,10 @@ impl<'py, 's> Walk<'py, 's> {
             method_numbers: FxHashMap::default(),
             skipped: FxHashSet::default(),
             companions: Vec::new(),
+            holds_entries: false,
+            strings: Strings::default(),
+            leftovers: Vec::new(),
+            identities: Vec::new(),
             libraries: FxHashSet::default(),
             packages: BTreeSet::new(),
             files,
@@ -210,7 +225,7 @@ impl<'py, 's> Walk<'py, 's> {
     }
 
     pub fn depend_on(&mut self, module: &str, owner: &Owner) {
-        self.libraries.insert(module.split('.').next().unwrap_or_default().to_owned());
+        self.libraries.insert(origins::package(module).to_owned());
         if let Owner::Installed(distributions) = owner {
             self.packages.extend(distributions.iter().cloned());
         }
@@ -255,6 +270,22 @@ impl<'py, 's> Walk<'py, 's> {
                 Ok(())
             }
         }
+    }
+
+    /// Numbers the objects that hash like an earlier one, such as two empty exception classes. An entry's digest
+    /// must say which of them it reaches.
+    pub fn twins(&self) -> FxHashMap<usize, (Py<PyAny>, usize)> {
+        fn deep(nodes: &[Node], at: usize, depth: u8) -> Hash {
+            let edges = nodes[at].edges.iter().take(if depth > 0 { 16 } else { 0 });
+            Hash::chain([nodes[at].hash].into_iter().chain(edges.map(|&(_, to)| deep(nodes, to, depth - 1))))
+        }
+        let mut counts = FxHashMap::<Hash, usize>::default();
+        let numbered = self.identities.iter().filter_map(|(at, object)| {
+            let count = counts.entry(deep(&self.nodes, *at, 2)).or_default();
+            *count += 1;
+            (*count > 1).then(|| (id(object), (object.clone().unbind(), *count)))
+        });
+        numbered.collect()
     }
 
     /// Edges count by the number of the node that they lead to, never by its name.

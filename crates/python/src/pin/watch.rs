@@ -22,6 +22,10 @@ pub enum Watch {
 }
 
 impl Watch {
+    pub fn item(dict: &Dict<'_>, name: &str, value: Option<&Object<'_>>) -> Self {
+        Self::Item(dict.clone().unbind(), PyString::intern(dict.py(), name).unbind(), value.cloned().map(Bound::unbind))
+    }
+
     pub fn dict(dict: &Dict<'_>) -> Self {
         Self::Dict(dict.clone().unbind(), dict.iter().map(|(key, value)| (key.unbind(), value.unbind())).collect())
     }

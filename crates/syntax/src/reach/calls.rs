@@ -14,6 +14,12 @@ const REPORTERS: &[&str] =
     &["critical", "debug", "error", "exception", "getLogger", "info", "print", "warn", "warning"];
 const READERS: &[&str] =
     &["fromfile", "genfromtxt", "imread", "load", "load_file", "loadmat", "loadtxt", "memmap", "read"];
+/// Calls that read files which no string need name, or whose name is a script's.
+const FINDERS: &[&str] =
+    &["Popen", "check_output", "get_template", "glob", "iglob", "iterdir", "listdir", "rglob", "run_path", "scandir"];
+/// Methods that change a library's model, and functions that change their first argument.
+const TRAINERS: &[&str] = &["fit", "fit_predict", "fit_transform", "partial_fit"];
+const REORDERERS: &[&str] = &["heappop", "heappush", "heappushpop", "heapreplace", "insort"];
 const WRITERS: &[&str] = &[
     "dump",
     "save",
@@ -66,6 +72,28 @@ pub fn is_file_name(text: &str) -> bool {
         })
 }
 
+/// `name + ".csv"` or `f"{name}.csv"`.
+pub(super) fn is_computed_file_name(expr: &Expr) -> bool {
+    let end = match expr {
+        Expr::BinOp(ast::ExprBinOp { op: Operator::Add, right, .. }) => literal(right),
+        Expr::FString(text) => text.value.elements().last().and_then(|last| last.as_literal()).map(|it| &*it.value),
+        _ => None,
+    };
+    end.is_some_and(|end| is_file_name(&format!("x{end}")))
+}
+
+/// Such as `package.module.name` or `package.module:name`.
+pub fn is_dotted_name(text: &str) -> bool {
+    text.len() < 256
+        && text.contains(['.', ':'])
+        && text.split(['.', ':']).all(ruff_python_stdlib::identifiers::is_identifier)
+}
+
+/// Whether a call's name says that it seeds or configures something, even where its result is kept.
+pub fn is_setter(name: &str) -> bool {
+    matches!(name, "set" | "seterr" | "setstate") || name.starts_with("set_") || name.contains("seed")
+}
+
 /// `data/w.txt`, of `folder / "data" / "w.txt"`.
 pub(super) fn joined_path(mut expr: &Expr) -> Option<String> {
     let mut parts = Vec::new();
@@ -93,11 +121,20 @@ impl<'a> Scan<'a> {
         self.mention(name);
         self.files(name, &call.arguments);
         self.passes(call);
-        let is_given = matches!(self.binding(name), Some((_, Binding::Parameter | Binding::Value(_) | Binding::Other)));
+        self.note_key(&call.func, call.arguments.args.first());
+        self.code.commands.extend(self.path(&call.func).filter(|_| discarded && self.scopes.is_empty()));
+        let is_given = matches!(
+            self.binding(name),
+            Some((_, Binding::Parameter | Binding::Value(_) | Binding::Item(_) | Binding::Other))
+        );
         self.code.dispatches |=
             self.scopes.len() == 1 && (call.func.is_subscript_expr() || receiver.is_none() && is_given);
         receiver.inspect(|receiver| self.method_call(receiver, name));
         let mut arguments = &call.arguments.args[..];
+        let changed = receiver.filter(|it| TRAINERS.contains(&name) && !it.is_call_expr());
+        changed
+            .or(arguments.first().filter(|_| REORDERERS.contains(&name)))
+            .inspect(|it| self.change(it, WriteKind::Computed));
         match (name, receiver, arguments) {
             ("get", Some(table), [key, ..]) => {
                 self.tested.extend(self.target(table).map(|(path, _)| path));
@@ -144,8 +181,8 @@ impl<'a> Scan<'a> {
         let rooted = |root| Path { root, steps: Vec::new() };
         match (name, arguments) {
             ("globals" | "eval" | "exec", _) if is_plain => _ = self.add(rooted(Root::OwnModule), Usage::Whole),
-            // pandas and numexpr look the names in a formula up in the caller's frame.
-            ("eval" | "evaluate" | "query", [formula, ..]) if let Some(formula) = literal(formula) => {
+            // pandas, numexpr and DuckDB look the names in a formula up in the caller's frame.
+            ("eval" | "evaluate" | "query" | "sql", [formula, ..]) if let Some(formula) = literal(formula) => {
                 let words = formula.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
                 words.for_each(|word| _ = self.add(rooted(Root::Outer(word.to_owned())), Usage::Whole));
             }
@@ -170,6 +207,16 @@ impl<'a> Scan<'a> {
     }
 
     fn files(&mut self, name: &str, arguments: &ast::Arguments) {
+        let named = match (name, &Vec::from_iter(arguments.args.iter().filter_map(literal))[..]) {
+            ("get_data", [package, file]) => vec![format!("{}/{file}", package.replace('.', "/"))],
+            ("execute" | "query" | "sql", [query, ..]) => {
+                query.split('\'').skip(1).step_by(2).filter(|it| is_file_name(it)).map(str::to_owned).collect()
+            }
+            _ => Vec::new(),
+        };
+        self.code.finds_files |= FINDERS.contains(&name);
+        self.code.reads_files |= FINDERS.contains(&name) || !named.is_empty();
+        self.code.file_names.extend(named);
         let opens = matches!(name, "open" | "File");
         let is_write_mode = |mode: &str| mode.len() <= 3 && mode.contains(['w', 'a', 'x', '+']) && !mode.contains('.');
         let modes = arguments.args.iter().chain(arguments.find_keyword("mode").map(|mode| &mode.value));

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use crate::Hash;
 
-pub use calls::is_file_name;
+pub use calls::{is_dotted_name, is_file_name, is_setter};
 
 /// Every function, class and top-level statement of one file.
 #[derive(Debug, Default)]
@@ -22,6 +22,8 @@ pub struct Outline {
     pub classes: Vec<Class>,
     /// All but the `__main__` guard.
     pub statements: Vec<Statement>,
+    /// What its top level imports, with the number of leading dots. `from a import b` gives `a.b`.
+    pub imports: Vec<(String, u32)>,
 }
 
 #[derive(Debug)]
@@ -84,11 +86,21 @@ pub struct Code {
     pub writes: Vec<Write>,
     pub passes: Vec<Pass>,
     pub method_calls: Vec<MethodCall>,
+    /// What it calls for the effect alone, outside any function that it defines.
+    pub commands: Vec<Path>,
+    /// What it calls and then changes the result of, as in `settings().period = 3`.
+    pub getters: Vec<Path>,
+    /// The strings that it asks a variable for, as in `context.get("rsi")`.
+    pub keys: Vec<String>,
+    /// Strings such as `package.module.name`.
+    pub dotted_names: Vec<String>,
     /// Attribute names, names of called functions, and strings that could be either. Sorted.
     pub mentions: Vec<String>,
     /// Strings that could name a file.
     pub file_names: Vec<String>,
     pub reads_files: bool,
+    /// Whether it lists a folder, runs a file, or puts a file's name together.
+    pub finds_files: bool,
     pub writes_files: bool,
     /// Whether it reads an attribute by a computed name.
     pub reflects: bool,
@@ -140,12 +152,13 @@ pub enum Root {
 pub enum Step {
     Attribute(String),
     Key(String),
+    /// Each item that a loop takes. Only in a write or a call.
+    Each,
 }
 
 impl Step {
     pub fn name(&self) -> &str {
-        let (Self::Attribute(name) | Self::Key(name)) = self;
-        name
+        if let Self::Attribute(name) | Self::Key(name) = self { name } else { "" }
     }
 }
 

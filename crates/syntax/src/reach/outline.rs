@@ -21,7 +21,11 @@ impl Outline {
             let mut builder = Builder { source, lines, outline, around: Around::default() };
             builder.visit_body(body);
             let statements = body.iter().filter(|stmt| !is_main_guard(stmt)).map(|stmt| builder.statement(stmt));
-            Outline { statements: statements.collect(), ..builder.outline }
+            Outline {
+                statements: statements.collect(),
+                imports: body.iter().flat_map(imports).collect(),
+                ..builder.outline
+            }
         })
     }
 
@@ -52,6 +56,19 @@ fn is_main_guard(stmt: &Stmt) -> bool {
     test.is_some_and(|test| test.ops[0] == ast::CmpOp::Eq && literal(&test.comparators[0]) == Some("__main__"))
 }
 
+/// What a statement surely tries to import.
+fn imports(stmt: &Stmt) -> Vec<(String, u32)> {
+    match stmt {
+        Stmt::Import(it) => it.names.iter().map(|alias| (alias.name.to_string(), 0)).collect(),
+        Stmt::ImportFrom(it) => {
+            let from = it.module.as_ref().map(|module| format!("{module}.")).unwrap_or_default();
+            it.names.iter().map(|alias| (format!("{from}{}", alias.name), it.level)).collect()
+        }
+        Stmt::Try(it) => it.body.iter().flat_map(imports).collect(),
+        _ => Vec::new(),
+    }
+}
+
 fn is_definition(stmt: &Stmt) -> bool {
     matches!(stmt, Stmt::FunctionDef(_) | Stmt::ClassDef(_))
 }
@@ -61,6 +78,7 @@ fn is_definition(stmt: &Stmt) -> bool {
 struct Around<'a> {
     qualified_name: String,
     function: Option<usize>,
+    definitions: Vec<&'a ast::StmtFunctionDef>,
     class: Option<&'a str>,
     in_class_body: bool,
 }
@@ -148,7 +166,10 @@ impl<'a> Builder<'a> {
         scan.visit_body(body);
         scan.unused_imports(body);
 
-        let is_fixed = |binding: &Binding| matches!(binding, Binding::Value(value) if !scan.uses_locals(value));
+        let outer = self.around.definitions.iter().map(|it| Scope::new(Some(&it.parameters), &it.body));
+        let outer = Scan::within_all(outer.collect());
+        let is_fixed =
+            |it: &Binding| matches!(it, Binding::Value(value) if !scan.uses_locals(value) && !outer.uses_locals(value));
         let fixed = scan.scopes[0].names.iter().filter(|(_, binding)| is_fixed(binding));
         let fixed_locals = fixed.map(|(name, _)| (*name).to_owned()).collect();
         let code = scan.finish(self.source, |to| {
@@ -186,7 +207,7 @@ impl<'a> Builder<'a> {
         let qualified_name = format!("{}{}.<locals>.", self.around.qualified_name, function.name);
         self.outline.functions.push(function);
         let function = Some(self.outline.functions.len() - 1);
-        Around { qualified_name, function, class: self.around.class, in_class_body: false }
+        Around { qualified_name, function, in_class_body: false, ..self.around.clone() }
     }
 
     fn within(&mut self, around: Around<'a>, visit: impl FnOnce(&mut Self)) {
@@ -210,7 +231,8 @@ impl<'a> Visitor<'a> for Builder<'a> {
             Stmt::FunctionDef(function) => {
                 function.decorator_list.iter().for_each(|decorator| self.visit_decorator(decorator));
                 self.visit_parameters(&function.parameters);
-                let around = self.enter(self.function(function));
+                let mut around = self.enter(self.function(function));
+                around.definitions.push(function);
                 self.within(around, |builder| builder.visit_body(&function.body));
             }
             Stmt::ClassDef(class) => {
@@ -219,7 +241,8 @@ impl<'a> Visitor<'a> for Builder<'a> {
                 let found = self.class(class);
                 let qualified_name = format!("{}.", found.qualified_name);
                 self.outline.classes.push(found);
-                let around = Around { qualified_name, class: Some(&class.name), in_class_body: true, ..self.around };
+                let around =
+                    Around { qualified_name, class: Some(&class.name), in_class_body: true, ..self.around.clone() };
                 self.within(around, |builder| builder.visit_body(&class.body));
             }
             _ => visitor::walk_stmt(self, stmt),

@@ -8,7 +8,7 @@ use ruff_python_ast::{self as ast, CmpOp, Expr, Parameters, Stmt};
 use ruff_text_size::{Ranged, TextRange};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::calls::{is_file_name, joined_path, literal, prefix};
+use super::calls::{is_computed_file_name, is_dotted_name, is_file_name, joined_path, literal, prefix};
 use super::scope::{Binding, Scope, imported};
 use super::{Code, MethodCall, Path, Reference, Root, Step, Usage, Write, WriteKind, is_private};
 use crate::Encoder;
@@ -39,6 +39,10 @@ pub(super) struct Scan<'a> {
 impl<'a> Scan<'a> {
     pub fn new(class: Option<&'a str>, scope: Option<Scope<'a>>) -> Self {
         Self { class, scopes: scope.into_iter().collect(), ..Self::default() }
+    }
+
+    pub fn within_all(scopes: Vec<Scope<'a>>) -> Self {
+        Self { scopes, ..Self::default() }
     }
 
     pub fn finish(mut self, source: &str, encode: impl FnOnce(&mut Encoder)) -> Arc<Code> {
@@ -139,6 +143,11 @@ impl<'a> Scan<'a> {
                 (Some((_, Binding::Import(path))), _) => Some((path.clone(), false)),
                 (Some((0, Binding::Parameter)), Some(_)) => rooted(Root::Parameter(name.id.to_string())),
                 (Some((_, Binding::Value(value))), Some(left @ 1..)) => self.place(value, Some(left - 1)),
+                (Some((_, Binding::Item(over))), Some(left @ 1..)) => {
+                    let (mut path, inside) = self.place(over, Some(left - 1))?;
+                    path.steps.extend((!inside).then_some(Step::Each));
+                    Some((path, inside))
+                }
                 _ => None,
             },
             Expr::Attribute(attribute) => then(&attribute.value, Some(Step::Attribute(self.mangled(&attribute.attr)))),
@@ -196,10 +205,28 @@ impl<'a> Scan<'a> {
 
     /// Notes that the object that `expr` gives is changed.
     pub fn change(&mut self, expr: &Expr, kind: WriteKind) {
+        self.note_getter(expr);
         self.code.writes.extend(self.target(expr).map(|(path, _)| Write { path, inside: true, kind }));
     }
 
+    fn note_getter(&mut self, changed: &Expr) {
+        match changed {
+            Expr::Attribute(it) => self.note_getter(&it.value),
+            Expr::Subscript(it) => self.note_getter(&it.value),
+            Expr::Call(call) => self.code.getters.extend(self.path(&call.func)),
+            _ => {}
+        }
+    }
+
+    /// `asked` is given this key, as an argument or in brackets.
+    pub fn note_key(&mut self, asked: &Expr, key: Option<&Expr>) {
+        if let Some(key) = key.and_then(literal).filter(|_| self.uses_locals(asked)) {
+            self.code.keys.push(key.to_owned());
+        }
+    }
+
     fn store(&mut self, target: &'a Expr) {
+        self.note_getter(target);
         if let Expr::Name(name) = target
             && (self.binding(&name.id).is_some() || self.scopes.last().is_some_and(|scope| scope.is_class))
         {
@@ -233,6 +260,7 @@ impl<'a> Scan<'a> {
                 self.visit_expr(&attribute.value);
             }
             Expr::Subscript(item) => {
+                self.note_key(&item.value, Some(&*item.slice).filter(|_| item.ctx.is_load()));
                 self.look_in(&item.value, &item.slice);
                 self.visit_expr(&item.slice);
             }
@@ -244,8 +272,9 @@ impl<'a> Scan<'a> {
             }
             Expr::Call(call) => self.call(call, false),
             Expr::StringLiteral(text) => self.string(text.value.to_str()),
-            Expr::BinOp(_) => {
+            Expr::BinOp(_) | Expr::FString(_) => {
                 self.code.file_names.extend(joined_path(expr));
+                self.code.finds_files |= is_computed_file_name(expr) && !self.reporting;
                 visitor::walk_expr(self, expr);
             }
             Expr::Lambda(lambda) => {
@@ -277,7 +306,9 @@ impl<'a> Scan<'a> {
     }
 
     fn string(&mut self, text: &str) {
+        self.code.dotted_names.extend(is_dotted_name(text).then(|| text.to_owned()));
         if is_file_name(text) {
+            self.code.finds_files |= text.contains(['%', '{']) && !self.reporting;
             self.code.file_names.push(text.to_owned());
         } else if text.len() < 64 && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
             self.mention(text);
@@ -293,7 +324,7 @@ impl<'a> Scan<'a> {
     /// The first iterable is evaluated outside the comprehension's scope.
     fn comprehension(&mut self, expr: &'a Expr, clauses: &'a [ast::Comprehension]) {
         let mut scope = Scope::default();
-        clauses.iter().for_each(|clause| scope.visit_expr(&clause.target));
+        clauses.iter().for_each(|clause| scope.bind_loop(&clause.target, &clause.iter));
         clauses.iter().take(1).for_each(|clause| self.visit_expr(&clause.iter));
         self.within(scope, |scan| {
             clauses.iter().skip(1).for_each(|clause| scan.visit_expr(&clause.iter));

@@ -13,6 +13,8 @@ pub(super) enum Binding<'a> {
     Import(Path),
     /// Bound by one assignment and nothing else.
     Value(&'a Expr),
+    /// Bound by one loop over this, and nothing else.
+    Item(&'a Expr),
     /// Bound by one `def` and nothing else; where that writes the name.
     Function(TextRange),
     Other,
@@ -35,6 +37,19 @@ impl<'a> Scope<'a> {
         }
         scope.visit_body(body);
         scope
+    }
+
+    pub fn bind_loop(&mut self, target: &'a Expr, over: &'a Expr) {
+        let method = over.as_call_expr().and_then(|call| call.func.as_attribute_expr());
+        match (target, method.map(|it| (it.attr.as_str(), &*it.value))) {
+            (Expr::Name(name), Some(("values", table))) => self.bind(&name.id, Binding::Item(table)),
+            (Expr::Name(name), _) => self.bind(&name.id, Binding::Item(over)),
+            (Expr::Tuple(pair), Some(("items", table))) if let [key, Expr::Name(name)] = &pair.elts[..] => {
+                self.visit_expr(key);
+                self.bind(&name.id, Binding::Item(table));
+            }
+            _ => self.visit_expr(target),
+        }
     }
 
     fn bind(&mut self, name: &'a str, binding: Binding<'a>) {
@@ -77,6 +92,12 @@ impl<'a> Visitor<'a> for Scope<'a> {
             Stmt::Nonlocal(nonlocal) => nonlocal.names.iter().for_each(|name| self.bind(name, Binding::Nonlocal)),
             Stmt::Import(_) | Stmt::ImportFrom(_) => {
                 imported(stmt).into_iter().for_each(|(name, path)| self.bind(name, Binding::Import(path)));
+            }
+            Stmt::For(it) => {
+                self.bind_loop(&it.target, &it.iter);
+                self.visit_expr(&it.iter);
+                self.visit_body(&it.body);
+                self.visit_body(&it.orelse);
             }
             Stmt::Assign(assign) if let [Expr::Name(name)] = &assign.targets[..] => {
                 self.bind(&name.id, Binding::Value(&assign.value));

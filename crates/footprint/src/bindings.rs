@@ -52,7 +52,8 @@ pub(crate) struct Binding<'s> {
     /// The number of things that bind it.
     pub ends: u32,
     last_end: Hash,
-    seen: SmallVec<[(ModuleId, Sym); 2]>,
+    /// Each module and name on the route.
+    pub seen: SmallVec<[(ModuleId, Sym); 2]>,
 }
 
 impl Binding<'_> {
@@ -143,7 +144,14 @@ impl<'s> World<'s> {
                 self.gather(*from, Sym::of(member), binding);
                 self.submodule(*from, Sym::of(member)).filter(|_| binding.ends == before)
             }
-            (End::Module(found), None) => Some(*found),
+            (End::Module(found), None) => {
+                // `import a.b as c` takes whatever `a` calls `b`.
+                if let [.., package, _] = link.chain[..] {
+                    let last = Sym::of(import.module.rsplit('.').next().unwrap_or_default());
+                    self.gather(package, last, binding);
+                }
+                Some(*found)
+            }
             (End::Outside { .. }, _) => None,
         };
         if let Some(found) = bound {
@@ -157,7 +165,9 @@ impl<'s> World<'s> {
         {
             let path = if import.binds_top { top(&import.module) } else { &import.module };
             let last = import.member.as_deref().unwrap_or_else(|| path.rsplit('.').next().unwrap_or(path));
-            binding.end(mix(text_hash(path), text_hash(last)));
+            // `from time import time` is not `import time`.
+            let is_namesake = import.member.as_deref() == path.rsplit('.').next();
+            binding.end(mix(text_hash(path), if is_namesake { Hash::default() } else { text_hash(last) }));
             if binding.targets.iter().all(|target| !matches!(target, Target::Definition(_) | Target::Variable(..))) {
                 binding.target(outside(import, Sym::of(last)));
             }

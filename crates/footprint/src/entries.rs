@@ -1,5 +1,7 @@
 //! Turns the marks that the rules left into named hashes.
 
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use unstale_syntax::Hash;
 use unstale_syntax::summary::{Code, Item, Kind, Mention, Root, Summary, Sym, Use};
 
@@ -29,7 +31,7 @@ impl<'s> Run<'_, 's> {
                 let exporters = self.world.star_sources(module);
                 self.result.open.extend(exporters.into_iter().map(|from| self.world.modules[from].path.to_string()));
             }
-            late = late.wrapping_add(self.order_within(module));
+            late = late.wrapping_add(self.order_within(module, &mut timeline));
             self.order_of_members(module);
         }
         if let Some(&first) = self.order.first().filter(|_| self.order.len() > 1) {
@@ -85,13 +87,14 @@ impl<'s> Run<'_, 's> {
         for (at, _) in summary.numbered().filter(|(_, item)| matches!(item.kind, Kind::Class(_))) {
             if self.marks(At(module, at)).contains(Marks::NAMED) {
                 let entry = member_order(summary, at, self.ordered_members(At(module, at)));
-                self.state(module).extra.extend(entry);
+                self.state(module).extra.extend(entry.into_iter().chain(captures(summary, at)));
             }
         }
     }
 
-    /// Adds the order of a module's effects and of what can feel them. Returns the part that other modules can move.
-    fn order_within(&mut self, module: ModuleId) -> u64 {
+    /// Adds the order of a module's effects and of what can feel them. Returns the part that other modules can move,
+    /// and adds to `timeline` the classes whose order can show.
+    fn order_within(&mut self, module: ModuleId, timeline: &mut Hash) -> u64 {
         let summary = self.world.summary(module);
         let (listed, lists_classes) =
             (self.state(module).listed, self.attributes.contains(&Sym::known("__subclasses__")));
@@ -104,6 +107,16 @@ impl<'s> Run<'_, 's> {
             let identity = item.binds.iter().fold(item.hash, |hash, name| mix(hash, Hash(name.0.into())));
             let top = item.parent.is_none() && !matches!(item.kind, Kind::Import(_));
             let rebinds = top && item.binds.iter().any(|&name| summary.binders(name).next() != Some(at));
+            if self.state(module).enumerated && !top && item.parent.is_none() {
+                sequence = mix(sequence, identity);
+            }
+            let is_later = |it: &Mention| matches!(it.root, Root::Global(name) if it.depth == 0 && summary.binders(name).next() > Some(at));
+            if top && item.header.get().mentions.iter().any(is_later) {
+                self.extra(module, "the order of a use and a definition", identity, Why::Order);
+            }
+            if lists_classes && matches!(item.kind, Kind::Class(_)) {
+                *timeline = mix(*timeline, identity);
+            }
             if marks.contains(Marks::EFFECT)
                 || rebinds
                 || listed && top
@@ -142,15 +155,31 @@ impl<'s> Run<'_, 's> {
         evaluated.map(|code| self.timing_of(at, code.get())).max().unwrap_or(Timing::Never)
     }
 
+    /// Whether code reads something that any module can have changed by then.
+    fn reads_settings(&self, code: &Code) -> bool {
+        const SHARED: [Sym; 3] = [Sym::known("environ"), Sym::known("getenv"), Sym::known("Decimal")];
+        let mut read = code.mentions.iter().filter(|it| it.depth == 0 && !matches!(it.root, Root::Own | Root::Super));
+        SHARED.iter().any(|&name| code.names(name))
+            || read
+                .any(|it| it.path.iter().copied().chain(it.last_name()).any(|name| self.moments.names.contains(&name)))
+    }
+
+    fn body_reads_settings(&mut self, callee: At) -> bool {
+        let ran = self.is_loaded(callee.0) && self.marks(callee).contains(Marks::RAN);
+        ran && self.world.item(callee).function().is_some_and(|it| self.reads_settings(it.body.get()))
+    }
+
     fn timing_of(&mut self, at: At, code: &Code) -> Timing {
-        let reads_environment = code.names(Sym::known("environ")) || code.names(Sym::known("getenv"));
-        let mut timing = if reads_environment { Timing::InProcess } else { Timing::Never };
+        let mut timing = if self.reads_settings(code) { Timing::InProcess } else { Timing::Never };
         for mention in code.mentions.iter().filter(|mention| mention.depth == 0) {
             let rebound =
                 matches!(mention.root, Root::Global(name) if self.world.summary(at.0).binders(name).nth(1).is_some());
             for (target, path) in self.world.resolve(at.0, mention) {
                 let this = match target {
                     Target::Variable(home, _) if home != at.0 => Timing::InProcess,
+                    Target::Definition(callee) if mention.usage == Use::Call && self.body_reads_settings(callee) => {
+                        Timing::InProcess
+                    }
                     Target::Definition(_) if mention.usage == Use::Call || !path.is_empty() => Timing::InModule,
                     Target::Variable(..) => Timing::InModule,
                     _ if rebound => Timing::InModule,
@@ -214,6 +243,27 @@ fn member_order(summary: &Summary, class: u32, order: Order) -> Option<Entry<'_>
     });
     let hash = members.map(|(_, member)| member.hash).reduce(mix)?;
     Some(Entry { unit: &summary.item(class).label, name: Some("the order of its members"), hash, why: Why::Order })
+}
+
+/// A class body reads its own name only once that is bound. Usually it is bound once, and earlier.
+fn captures(summary: &Summary, class: u32) -> Option<Entry<'_>> {
+    let mut binders = FxHashMap::<Sym, SmallVec<[u32; 2]>>::default();
+    for (at, member) in summary.members(class) {
+        member.binds.iter().for_each(|&name| binders.entry(name).or_default().push(at));
+    }
+    let mut hash = 0_u64;
+    for (at, member) in summary.members(class) {
+        for mention in member.evaluated().flat_map(|code| &code.mentions).filter(|it| it.depth == 0) {
+            let Root::Global(name) = mention.root else { continue };
+            let Some(all) = binders.get(&name).filter(|_| !member.binds.contains(&name)) else { continue };
+            let earlier = all.partition_point(|&binder| binder < at);
+            if earlier < all.len() {
+                hash = hash.wrapping_add(mix(member.hash, Hash(earlier as u64)).0);
+            }
+        }
+    }
+    let (unit, name) = (&*summary.item(class).label, Some("the order of a use and a definition"));
+    (hash != 0).then_some(Entry { unit, name, hash: Hash(hash), why: Why::Order })
 }
 
 fn is_marker(decorator: &Mention) -> bool {

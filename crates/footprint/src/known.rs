@@ -25,7 +25,7 @@ const EFFECT_FREE: [(&str, &str); 38] = [
     (
         "pandas",
         "Categorical CategoricalDtype DataFrame DateOffset Index Period Series Timedelta Timestamp bdate_range concat \
-         date_range period_range to_datetime to_timedelta",
+         BDay MonthEnd date_range period_range to_datetime to_timedelta",
     ),
     ("copy", "copy deepcopy"),
     ("dataclasses", "*"),
@@ -68,7 +68,13 @@ const EFFECT_FREE: [(&str, &str); 38] = [
          sum tile timedelta64 unique vstack zeros_like",
     ),
     ("pydantic", "BaseModel ConfigDict Field computed_field field_validator model_validator validate_call"),
-    ("sklearn", "BaseEstimator ClassifierMixin RegressorMixin TransformerMixin"),
+    (
+        "sklearn",
+        "BaseEstimator ClassifierMixin RegressorMixin TransformerMixin DecisionTreeClassifier DecisionTreeRegressor \
+         ElasticNet GradientBoostingClassifier GradientBoostingRegressor KFold KMeans KNeighborsClassifier Lasso \
+         LinearRegression LogisticRegression MinMaxScaler PCA Pipeline RandomForestClassifier RandomForestRegressor \
+         Ridge SVC SVR StandardScaler StratifiedKFold TimeSeriesSplit make_pipeline",
+    ),
     ("torch", "Dataset IterableDataset Module compile device inference_mode no_grad ones script tensor zeros"),
 ];
 

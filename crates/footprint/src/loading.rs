@@ -5,7 +5,7 @@ use unstale_syntax::summary::{Code, Import, Item, Kind, Root, Sym, Use};
 
 use crate::run::{Loaded, Marks, Run};
 use crate::world::{At, End, ModuleId, top};
-use crate::{Entry, MODULE, Why};
+use crate::{Entry, MODULE, Why, text_hash};
 
 impl<'s> Run<'_, 's> {
     pub fn load_roots(&mut self) {
@@ -43,7 +43,15 @@ impl<'s> Run<'_, 's> {
 
     fn run_item(&mut self, at: At, item: &'s Item) {
         let works = match &item.kind {
-            Kind::Import(import) => self.import(at.0, import),
+            Kind::Import(import) => {
+                if self.optional > 0 && !item.caught {
+                    self.may_fail(at.0, item, import);
+                }
+                self.optional += u32::from(item.caught);
+                let works = self.import(at.0, import);
+                self.optional -= u32::from(item.caught);
+                works
+            }
             _ => {
                 self.effect(at);
                 item.unbound.iter().all(|&name| self.is_bound(at.0, name))
@@ -55,6 +63,14 @@ impl<'s> Run<'_, 's> {
         }
     }
 
+    /// What another package holds is not known. If it lacks this, the importer quietly does without the whole module.
+    fn may_fail(&mut self, module: ModuleId, item: &'s Item, import: &'s Import) {
+        let is_outside = matches!(self.world.link(module, import).end, End::Outside { .. });
+        if is_outside && (import.member.is_some() || import.module.contains('.')) && import.module != "typing" {
+            self.extra(module, &item.label, text_hash(&import.module), Why::Effect);
+        }
+    }
+
     /// Loads what an import statement loads. Whether it finds all that it asks of first-party code.
     pub fn import(&mut self, module: ModuleId, import: &'s Import) -> bool {
         let link = self.world.link(module, import);
@@ -62,6 +78,7 @@ impl<'s> Run<'_, 's> {
             self.imports_main = true;
             return true;
         }
+        self.importing(import, &link);
         link.chain.iter().for_each(|&on| self.state(on).explained = true);
         if link.chain.iter().any(|&on| self.world.modules[on].is_file) || import.member.is_some() {
             let folders = link.chain.iter().filter(|&&on| !self.world.modules[on].is_file);
@@ -71,6 +88,10 @@ impl<'s> Run<'_, 's> {
             End::Module(from) => *from,
             End::Outside { name, standard } => {
                 self.outside(name, *standard);
+                // As scikit-learn switches features on.
+                let switch =
+                    import.member.iter().filter(|it| it.starts_with("enable_") && name.ends_with(".experimental"));
+                self.result.imports.extend(switch.map(|it| format!("{name}.{it}")));
                 return !name.contains('/');
             }
         };

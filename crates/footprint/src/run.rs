@@ -4,6 +4,7 @@ use bitflags::bitflags;
 use rustc_hash::{FxHashMap, FxHashSet};
 use unstale_syntax::summary::{Code, Flags, Sym};
 
+use crate::rules::Moments;
 use crate::world::{At, ModuleId, World};
 use crate::{Entry, Footprint, Observations, Why};
 
@@ -54,6 +55,8 @@ pub(crate) struct Loaded<'s> {
     pub reflected: bool,
     /// Its names are seen in their order.
     pub listed: bool,
+    /// So is the order of its imports.
+    pub enumerated: bool,
     /// The module object was handed on, so any attribute name may be one of its names.
     pub open: bool,
     pub doc: bool,
@@ -88,6 +91,9 @@ pub(crate) struct Run<'w, 's> {
     pub classes: Vec<At>,
     /// Private methods of used classes that nothing has mentioned so far.
     pub unmentioned: Vec<At>,
+    pub moments: Moments,
+    /// How many of the imports that are under way are allowed to fail.
+    pub optional: u32,
     pub result: Footprint<'s>,
 }
 
@@ -115,6 +121,8 @@ impl<'s> World<'s> {
             reflects_any_module: false,
             classes: Vec::new(),
             unmentioned: Vec::new(),
+            moments: Moments::default(),
+            optional: 0,
             result: Footprint::default(),
         };
         run.load_roots();

@@ -36,6 +36,8 @@ pub enum Event {
         how: How,
         lasting: bool,
     },
+    /// A call failed on its arguments, so the function of this qualified name never started.
+    Misfit(String),
     /// A module object was fetched by a computed name.
     Fetched(File),
     /// Function starts were not observed, in one file or in any, and why.

@@ -23,6 +23,7 @@ pub struct Seen {
     loads: FxHashMap<File, Vec<usize>>,
     pub packages: BTreeSet<(PathBuf, String)>,
     pub code: FxHashSet<(Function, How)>,
+    pub misfits: BTreeSet<String>,
     pub fetched: FxHashSet<File>,
     pub whole: BTreeSet<(Option<File>, String)>,
     pub doubts: BTreeSet<(File, String)>,
@@ -165,6 +166,7 @@ impl Seen {
             Event::Loaded(module) => self.add_module(&module),
             Event::Package { site, top } => drop(self.packages.insert((site, top))),
             Event::Code { function, how, .. } => drop(self.code.insert((function, how))),
+            Event::Misfit(name) => drop(self.misfits.insert(name)),
             Event::Fetched(path) => drop(self.fetched.insert(path)),
             Event::Whole(path, why) => drop(self.whole.insert((path, why))),
             Event::Doubt(path, why) => drop(self.doubts.insert((path, why))),
@@ -202,6 +204,7 @@ impl Seen {
         self.spawns.extend(other.spawns.iter().cloned());
         self.packages.extend(other.packages.iter().cloned());
         self.code.extend(other.code.iter().cloned());
+        self.misfits.extend(other.misfits.iter().cloned());
         self.fetched.extend(other.fetched.iter().cloned());
         self.whole.extend(other.whole.iter().cloned());
         self.doubts.extend(other.doubts.iter().cloned());

@@ -155,6 +155,11 @@ impl<'a> Assembly<'a> {
                 How::Beside => drop(file.beside.insert(unit.into())),
             }
         }
+        for (path, file) in self.code.files.iter_mut().filter(|_| !self.seen.misfits.is_empty()) {
+            let Some(Ok(summary)) = self.sources.parse(path) else { continue };
+            let units = self.seen.misfits.iter().map(|name| name.split(".<locals>").next().unwrap_or(name));
+            file.inspected.extend(units.filter(|unit| !summary.definitions(unit).is_empty()).map(str::to_owned));
+        }
         for file in &self.seen.fetched {
             let path = self.file(file);
             self.root(&path).fetched = true;

@@ -34,7 +34,18 @@ pub fn name(project: &Project, seen: &Seen, texts: &[String]) -> Option<Hash> {
     let code = seen.code.iter().map(|it| hasher.hash_one(it)).fold(0, u64::wrapping_add);
     let fetched = seen.fetched.iter().map(|it| hasher.hash_one(it)).fold(0, u64::wrapping_add);
     let settings = (project.root(), project.config.freshness.granularity == Granularity::Module);
-    let all = (settings, modules, code, fetched, &seen.search, &seen.whole, &seen.packages, &seen.words, texts);
+    let all = (
+        settings,
+        modules,
+        code,
+        fetched,
+        &seen.search,
+        &seen.whole,
+        &seen.packages,
+        &seen.words,
+        &seen.misfits,
+        texts,
+    );
     Some(Hash(hasher.hash_one(all)))
 }
 

@@ -265,7 +265,7 @@ impl Worker {
             Event::Input(file, by, since) => Event::Input(local(file), by, since),
             Event::Artifact(file) => Event::Artifact(local(file)),
             Event::Named(file, stamp, at) => Event::Named(local(file), stamp, at),
-            Event::Package { .. } | Event::Note(_) | Event::Word(_) | Event::Spawned(_) => event,
+            Event::Package { .. } | Event::Note(_) | Event::Word(_) | Event::Misfit(_) | Event::Spawned(_) => event,
             Event::Value(..) | Event::Param(..) | Event::ValueRead(..) => event,
             // The worker's own environment and process are not the driver's.
             _ => return None,

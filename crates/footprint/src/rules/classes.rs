@@ -1,6 +1,6 @@
 //! Used classes: the header, attributes and method names of a class. A private method counts once it is mentioned.
 
-use unstale_syntax::summary::{Flags, Item, Kind, Sym, Use};
+use unstale_syntax::summary::{Flags, Item, Kind, Root, Sym, Use};
 
 use crate::bindings::Target;
 use crate::known;
@@ -19,9 +19,16 @@ pub(crate) enum Order {
 impl Run<'_, '_> {
     pub fn use_class(&mut self, class: At) {
         self.classes.push(class);
-        for (at, member) in self.world.summary(class.0).members(class.1) {
+        let summary = self.world.summary(class.0);
+        let read = summary.members(class.1).flat_map(|(_, it)| it.evaluated()).flat_map(|code| &code.mentions);
+        let read = Vec::from_iter(read.map(|it| it.root));
+        for (at, member) in summary.members(class.1) {
             let at = At(class.0, at);
-            if is_private(member) { self.unmentioned.push(at) } else { self.name(at, None) }
+            if is_private(member) && !read.contains(&Root::Global(member.binds[0])) {
+                self.unmentioned.push(at)
+            } else {
+                self.name(at, None)
+            }
         }
     }
 

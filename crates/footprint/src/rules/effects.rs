@@ -7,6 +7,7 @@ impl Run<'_, '_> {
     pub fn effect(&mut self, at: At) {
         if self.world.has_effect(at) {
             self.effects.push(at);
+            self.imports_before(at);
             self.mark(at, Marks::EFFECT);
             // A definition may have been put in a registry, and can then be used with no mention.
             self.name_with_its_binding(at);

@@ -7,10 +7,12 @@ mod classes;
 mod consumed;
 mod effects;
 mod executed;
+mod moments;
 mod reflected;
 mod resolved;
 
 pub(crate) use classes::Order;
+pub(crate) use moments::Moments;
 
 use crate::run::Run;
 
@@ -37,6 +39,7 @@ impl Run<'_, '_> {
                 && self.progress() == before
                 && !self.unnamed_definitions()
             {
+                self.copies();
                 return self.earlier_functions();
             }
         }

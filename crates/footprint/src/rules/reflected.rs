@@ -7,9 +7,9 @@ use crate::known;
 use crate::run::{Marks, Run};
 use crate::world::{At, ModuleId};
 
-const DOC: Sym = Sym::known("__doc__");
+pub const DOC: Sym = Sym::known("__doc__");
 const CLASS: Sym = Sym::known("__class__");
-const ANNOTATIONS: Sym = Sym::known("__annotations__");
+pub const ANNOTATIONS: Sym = Sym::known("__annotations__");
 const SIGNATURE: [Sym; 3] = [ANNOTATIONS, Sym::known("__defaults__"), Sym::known("__kwdefaults__")];
 
 impl<'s> Run<'_, 's> {
@@ -148,7 +148,7 @@ impl<'s> Run<'_, 's> {
     pub fn unnamed_definitions(&mut self) -> bool {
         let mentions =
             |names: &[Sym]| names.iter().any(|name| self.attributes.contains(name) || self.words.contains(name));
-        let signatures = self.flags.contains(Flags::ANY_ANNOTATIONS);
+        let signatures = self.flags.contains(Flags::ANY_ANNOTATIONS) || mentions(&[Sym::known("model_json_schema")]);
         let docs = self.flags.contains(Flags::ANY_DOC)
             || mentions(&known::DOC_ATTRIBUTES)
             || self.seen.loaded.iter().any(|package| known::reads_docstrings(package))

@@ -4,12 +4,11 @@ use std::rc::Rc;
 
 use unstale_syntax::summary::{Code, Flags, Import, Kind, Mention, Root, Sym, Use};
 
+use super::reflected::{ANNOTATIONS, DOC};
 use crate::Why;
 use crate::bindings::{Binding, Target};
 use crate::run::{Marks, Run};
 use crate::world::{At, End, ModuleId};
-
-const DOC: Sym = Sym::known("__doc__");
 
 impl<'s> Run<'_, 's> {
     /// Puts an item in the footprint: a statement in full, a definition without its body.
@@ -108,21 +107,6 @@ impl<'s> Run<'_, 's> {
         let unobserved = reader.is_some() || self.state(owner.0).whole;
         code.imports.iter().for_each(|import| self.import_in_function(owner.0, import, unobserved));
         code.mentions.iter().for_each(|mention| self.mention(owner, code, mention, reader));
-        self.calls_that_may_not_start(owner.0, code);
-    }
-
-    /// Whether such a call raises turns on the signature of a function that need never have started.
-    fn calls_that_may_not_start(&mut self, module: ModuleId, code: &Code) {
-        let caught = code.flags.contains(Flags::CATCHES_MISFIT);
-        for call in code.mentions.iter().filter(|it| caught && it.usage == Use::Call) {
-            for (target, path) in self.world.resolve(module, call) {
-                if let (Target::Definition(at), []) = (target, path)
-                    && self.is_loaded(at.0)
-                {
-                    self.signature(at);
-                }
-            }
-        }
     }
 
     /// Such an import may not have run; where starts were observed, what it loaded was too.
@@ -144,8 +128,12 @@ impl<'s> Run<'_, 's> {
 
     fn mention(&mut self, owner: At, code: &'s Code, mention: &'s Mention, reader: Option<&'s str>) {
         let Mention { root, path, usage, .. } = mention;
+        if *usage == Use::Set {
+            self.assigned(owner.0, mention);
+        }
         match *root {
             Root::Global(DOC) => self.state(owner.0).doc = true,
+            Root::Global(ANNOTATIONS) => self.reflect_module(owner.0, true),
             Root::Global(name) => {
                 let binding = self.demand(owner.0, name, reader);
                 binding.targets.iter().for_each(|&target| self.reach(target, path, *usage, reader));
@@ -177,9 +165,13 @@ impl<'s> Run<'_, 's> {
     pub fn reach(&mut self, target: Target, path: &[Sym], usage: Use, reader: Option<&'s str>) {
         match (target, path) {
             (Target::Module(module), _) if !self.is_loaded(module) => {}
-            (Target::Module(_), []) if usage == Use::Test => {}
-            (Target::Module(module), []) => self.reflect_module(module, usage != Use::Lookup),
+            (Target::Module(_), []) if matches!(usage, Use::Test | Use::Set) => {}
+            (Target::Module(module), []) => {
+                self.state(module).enumerated |= usage == Use::List;
+                self.reflect_module(module, usage != Use::Lookup)
+            }
             (Target::Module(module), [DOC, ..]) => self.state(module).doc = true,
+            (Target::Module(module), [ANNOTATIONS, ..]) => self.reflect_module(module, true),
             (Target::Module(module), [name, rest @ ..]) => {
                 let binding = self.demand(module, *name, reader);
                 let submodule =

@@ -10,7 +10,7 @@ use unstale_engine::recording::trace::{Event, WriteMode, family};
 use unstale_engine::recording::{Caller, Session};
 
 use super::frames::{self, Frame, Place};
-use super::{bytecode, guarded, loads, monitor, native, observe, readers, session};
+use super::{bytecode, guarded, loads, monitor, native, observe, readers, searches, session};
 
 /// Standard modules whose own reading and listing is about finding or showing code.
 pub const MACHINERY: [&str; 9] = [
@@ -224,6 +224,9 @@ fn opened(arguments: &Bound<PyTuple>) -> PyResult<()> {
 fn library(arguments: &Bound<PyTuple>, at: usize) -> PyResult<()> {
     let Some(file) = path(&arguments.get_item(at)?) else {
         let name: String = arguments.get_item(0)?.extract().unwrap_or_default();
+        if searches::is_users(Frame::current(arguments.py())) {
+            searches::note_search_path(arguments.py())?;
+        }
         return native::package_wanted(arguments.py(), name.split('.').next().unwrap_or_default());
     };
     native::loading();

@@ -1,15 +1,12 @@
-//! Modules as they load: their text at that moment, their names, and the import path.
+//! Modules as they load: their text at that moment, and their names.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyList, PyModule, PyType};
-use unstale_engine::footprint::known;
+use pyo3::types::{PyBytes, PyDict, PyModule, PyType};
 use unstale_engine::recording::Caller;
 use unstale_engine::recording::trace::{Event, File, Module, Text, journal};
 use unstale_engine::snapshot::Snapshot;
@@ -18,15 +15,13 @@ use unstale_engine::store::stamp::Stamp;
 use unstale_engine::syntax::summary::Summary;
 
 use super::frames::{self, Frame, Place, place, place_of_code};
-use super::{bytecode, lock, native, notebook, observe, remote, session};
+use super::searches::{self, note_search_path};
+use super::{bytecode, native, notebook, observe, remote, session};
 
 thread_local! {
     /// The first-party source that this thread last gave the compiler.
     static COMPILED: RefCell<Option<(File, Vec<u8>)>> = const { RefCell::new(None) };
 }
-
-/// Modules that were asked for by a computed name before they were loaded.
-static WANTED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 pub fn compiling(source: &Bound<PyAny>, name: &Bound<PyAny>) -> PyResult<()> {
     if let (Ok(source), Ok(Place::FirstParty(file))) = (source.cast::<PyBytes>(), place(name)) {
@@ -72,7 +67,7 @@ pub fn executing(code: &Bound<PyAny>) -> PyResult<()> {
     };
     if is_main {
         session(|session| session.set_script(PathBuf::from(&file)));
-    } else if name.as_ref().is_none_or(|name| lock(&WANTED).remove(name)) {
+    } else if name.as_ref().is_none_or(|name| searches::was_wanted(name)) {
         observe(Event::Fetched(file.clone()));
     }
     loaded(file, name, source);
@@ -133,24 +128,12 @@ fn is_starting_main(py: Python) -> bool {
         || Frame::stack(py).any(|frame| frame.name().starts_with("_fixup_main_from"))
 }
 
-fn note_search_path(py: Python) -> PyResult<()> {
-    static LAST: AtomicU64 = AtomicU64::new(0);
-    let Ok(path) = py.import("sys")?.getattr("path")?.cast_into::<PyList>() else { return Ok(()) };
-    let mark = path.iter().fold(0_u64, |mark, entry| mark.rotate_left(7) ^ entry.hash().unwrap_or_default() as u64);
-    if LAST.swap(mark, Ordering::Relaxed) != mark {
-        let entries: Vec<PathBuf> = path.iter().filter_map(|entry| entry.extract().ok()).collect();
-        let folders: Vec<PathBuf> = session(|session| entries.iter().map(|entry| session.absolute(entry)).collect());
-        observe(Event::Search(folders.into_iter().filter(|folder| frames::is_first_party_folder(folder)).collect()));
-    }
-    Ok(())
-}
-
-fn modules(py: Python) -> PyResult<Bound<PyDict>> {
+pub fn modules(py: Python) -> PyResult<Bound<PyDict>> {
     Ok(py.import("sys")?.getattr("modules")?.cast_into()?)
 }
 
 /// Read from its dictionary, since an attribute could wake a lazy module.
-fn file_of<'py>(module: &Bound<'py, PyAny>) -> Option<Bound<'py, PyAny>> {
+pub fn file_of<'py>(module: &Bound<'py, PyAny>) -> Option<Bound<'py, PyAny>> {
     module
         .cast::<PyModule>()
         .ok()?
@@ -164,41 +147,6 @@ pub fn main_file(py: Python) -> PyResult<Option<PathBuf>> {
     let file =
         modules(py)?.get_item("__main__")?.as_ref().and_then(file_of).and_then(|file| file.extract::<PathBuf>().ok());
     Ok(file.and_then(|file| std::path::absolute(file).ok()).filter(|file| file.is_file()))
-}
-
-/// `importlib.import_module` has been called, in this frame.
-pub fn fetching(frame: &Frame) -> PyResult<()> {
-    let Ok(mut name) = frame.local("name")?.extract::<String>() else { return Ok(()) };
-    let wants_no_names =
-        |at: Place| at.is_any(&["importlib.resources"]) || at.package().is_some_and(known::is_compiler);
-    if frame.back().is_some_and(|caller| wants_no_names(caller.place())) {
-        return Ok(());
-    }
-    let dots = name.len() - name.trim_start_matches('.').len();
-    if dots > 0 {
-        let package: String = frame.local("package")?.extract().unwrap_or_default();
-        name = format!("{}.{}", package.rsplitn(dots, '.').last().unwrap_or_default(), &name[dots..]);
-    }
-    fetch(frame.0.py(), name)
-}
-
-/// `__import__` is about to be called. A library's call, as by pickle, names what it wants in a word.
-pub fn imported_by_name(name: &Bound<PyAny>) -> PyResult<()> {
-    let by_user = Frame::current(name.py()).is_some_and(|frame| matches!(frame.place(), Place::FirstParty(_)));
-    let Some(dotted) = name.extract::<&str>().ok().filter(|_| by_user) else { return Ok(()) };
-    let packages = dotted.match_indices('.').map(|(at, _)| &dotted[..at]);
-    packages.chain([dotted]).try_for_each(|module| fetch(name.py(), module.to_owned()))
-}
-
-fn fetch(py: Python, name: String) -> PyResult<()> {
-    match modules(py)?.get_item(&name)?.as_ref().and_then(file_of).map(|file| place(&file)) {
-        Some(Ok(Place::FirstParty(file))) if session(|session| session.is_news(("fetched", &file))) => {
-            observe(Event::Fetched(file))
-        }
-        Some(_) => {}
-        None => drop(lock(&WANTED).insert(name)),
-    }
-    Ok(())
 }
 
 /// `inspect.findsource` has been called, in this frame. For a class or a module it reads no code object.

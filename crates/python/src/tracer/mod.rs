@@ -15,6 +15,7 @@ mod notebook;
 mod probes;
 mod readers;
 pub mod remote;
+mod searches;
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -10,7 +11,7 @@ use unstale_engine::config::Granularity;
 use unstale_engine::recording::trace::{Event, How, Spawn};
 
 use super::frames::{self, Frame, Place, names_any, place, place_of_code};
-use super::{guarded, lifetime, loads, native, observe, probes, session, widen};
+use super::{audit, guarded, lifetime, loads, native, observe, probes, searches, session, widen};
 
 /// Debuggers, coverage, profilers and optimisers have ids 0, 1, 2 and 5 by convention.
 const TOOL_IDS: [u8; 2] = [4, 3];
@@ -60,6 +61,7 @@ pub fn install(py: Python) -> PyResult<()> {
         exit,
     });
     tool.register(py, "CALL", &wrap_pyfunction!(on_call, py)?)?;
+    tool.listen(py, "RAISE", &wrap_pyfunction!(on_raise, py)?)?;
     if lifetime::needs_unwinding() {
         tool.listen(py, "PY_UNWIND", &wrap_pyfunction!(lifetime::on_unwind, py)?)?;
     }
@@ -230,6 +232,23 @@ fn on_throw(code: &Bound<PyAny>, _offset: &Bound<PyAny>, _error: &Bound<PyAny>) 
     guarded(code.py(), || if matches!(place_of_code(code)?, Place::FirstParty(_)) { started(code) } else { Ok(false) });
 }
 
+/// Nor can this. Only the message tells which function a call's arguments did not fit.
+#[pyfunction]
+#[pyo3(signature = (_code, _offset, error, /))]
+fn on_raise(_code: &Bound<PyAny>, _offset: &Bound<PyAny>, error: &Bound<PyAny>) {
+    if !error.is_exact_instance_of::<PyTypeError>() {
+        return;
+    }
+    guarded(error.py(), || {
+        let message = error.getattr(intern!(error.py(), "args"))?.get_item(0).and_then(|it| it.extract::<String>());
+        let name = message.as_deref().ok().and_then(|it| it.split_once("() ")).filter(|it| !it.0.contains(' '));
+        if let Some((name, _)) = name.filter(|it| session(|session| session.is_news(("misfit", it.0)))) {
+            audit::reading(error.py(), |session| session.observe_read(Event::Misfit(name.to_owned())));
+        }
+        Ok(())
+    });
+}
+
 #[pyfunction]
 #[pyo3(signature = (code, _offset, value, /))]
 fn on_return(code: &Bound<PyAny>, _offset: &Bound<PyAny>, value: &Bound<PyAny>) {
@@ -251,7 +270,7 @@ fn on_call(code: &Bound<PyAny>, _offset: &Bound<PyAny>, callable: &Bound<PyAny>,
         Some(tool) if callable.is(&tool.exit) => {
             first.extract().map_or(Ok(true), |code| lifetime::exiting_at_once(py, code))
         }
-        _ if is_import(callable) => loads::imported_by_name(first).map(|()| true),
+        _ if is_import(callable) => searches::imported_by_name(first).map(|()| true),
         _ => crate::state::calling(callable),
     };
     answer(py, guarded(py, watch))
@@ -288,8 +307,9 @@ fn library_started(at: &Place, code: &Bound<PyAny>) -> PyResult<bool> {
     let name = code.getattr(intern!(code.py(), "co_qualname"))?;
     match (&**module, name.extract()?) {
         ("importlib.__init__", "import_module") => {
-            Frame::current(code.py()).map_or(Ok(()), |frame| loads::fetching(&frame))?
+            Frame::current(code.py()).map_or(Ok(()), |frame| searches::fetching(&frame))?
         }
+        ("importlib.util", "find_spec") => Frame::current(code.py()).map_or(Ok(()), |frame| searches::asked(&frame))?,
         ("inspect", "findsource") => Frame::current(code.py()).map_or(Ok(()), |frame| loads::finding_source(&frame))?,
         ("importlib._bootstrap_external", "ExtensionFileLoader.exec_module") => native::rescan(),
         ("multiprocessing.process", "BaseProcess.start") => observe(Event::Spawned(Spawn::default())),

@@ -141,6 +141,10 @@ impl<'a> Reader<'a, '_> {
             Some(Local::First) => self.act(Acts::SETS_FIRST),
             _ => self.act(Acts::EFFECT),
         }
-        self.with_idle_doc(true, |reader| _ = reader.used(owner, attribute, Use::Test));
+        if attribute == Some("__dict__") {
+            self.act(Acts::EFFECT);
+        }
+        let usage = if attribute.is_some() { Use::Set } else { Use::Test };
+        self.with_idle_doc(true, |reader| _ = reader.used(owner, attribute, usage));
     }
 }

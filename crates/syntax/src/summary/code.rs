@@ -67,6 +67,8 @@ pub enum Use {
     Read,
     /// Compared or tested, and so not handed on.
     Test,
+    /// Assigned from outside its module's own statements. With no attribute named, `setattr` may assign any.
+    Set,
     Call,
     /// Called on a definition.
     Decorate,
@@ -91,7 +93,7 @@ impl Use {
 
     /// Whether it runs code of the thing that is named.
     pub fn calls(self) -> bool {
-        !self.reflects() && !matches!(self, Self::Read | Self::Test)
+        !self.reflects() && !matches!(self, Self::Read | Self::Test | Self::Set)
     }
 }
 
@@ -152,8 +154,6 @@ bitflags! {
         const KEEPS_STATE = 1 << 10;
         /// It reads the annotations of a function that it does not name.
         const ANY_ANNOTATIONS = 1 << 11;
-        /// It may catch the error of a call whose arguments do not fit.
-        const CATCHES_MISFIT = 1 << 12;
         /// It puts an underscore before a string that it computes.
         const BUILDS_PRIVATE = 1 << 13;
         /// A statement that binds an iterator or a `defaultdict`, which reading changes.
@@ -175,7 +175,7 @@ bitflags! {
 
 /// Methods that, on the builtin types and on paths and patterns, only compute.
 pub fn is_reading_method(name: Sym) -> bool {
-    const NAMES: &str = "absolute as_posix astype bit_length capitalize casefold center copy count decode deleter \
+    const NAMES: &str = "_asdict _replace absolute as_posix astype bit_length capitalize casefold center copy count decode deleter \
         difference encode endswith expanduser find findall format fromkeys fullmatch get getChild getter group groups \
         index intersection isdigit isidentifier issubset items join joinpath keys ljust lower lstrip maketrans match \
         partition removeprefix removesuffix replace reshape resolve rjust rpartition rsplit rstrip search setter split \

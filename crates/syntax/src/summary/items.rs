@@ -2,7 +2,7 @@
 
 use ruff_python_ast::statement_visitor::{StatementVisitor, walk_stmt};
 use ruff_python_ast::visitor::Visitor;
-use ruff_python_ast::{CmpOp, ExceptHandler, Expr, Stmt, StmtClassDef, StmtFunctionDef, StmtIf, StmtTry};
+use ruff_python_ast::{CmpOp, ExceptHandler, Expr, Stmt, StmtClassDef, StmtFunctionDef, StmtIf, StmtTry, WithItem};
 use ruff_python_stdlib::builtins::{is_python_builtin, python_magic_globals};
 use ruff_text_size::{Ranged, TextRange, TextSize};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -247,7 +247,10 @@ impl<'a> Builder<'a, '_> {
         let at = self.push(Item { label, kind, ..item }, names);
         let mut inside = Definitions(Vec::new());
         walk_stmt(&mut inside, stmt);
-        let place = self.under(at, 0, place);
+        let suppresses =
+            |it: &WithItem| it.context_expr.as_call_expr().and_then(|it| last_name(&it.func)) == Some("suppress");
+        let caught = place.caught || stmt.as_with_stmt().is_some_and(|it| it.items.iter().any(suppresses));
+        let place = Place { caught, ..self.under(at, 0, place) };
         inside.0.into_iter().for_each(|stmt| self.block(std::slice::from_ref(stmt), place));
     }
 

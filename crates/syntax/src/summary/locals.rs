@@ -114,10 +114,12 @@ pub fn root_name(expr: &Expr) -> Option<&str> {
 
 /// Whether it is an object made on the spot.
 pub fn is_fresh(value: &Expr) -> bool {
-    const MAKERS: [&str; 8] = ["dict", "list", "set", "sorted", "OrderedDict", "deque", "Counter", "__new__"];
+    const MAKERS: [&str; 9] =
+        ["deepcopy", "dict", "list", "set", "sorted", "OrderedDict", "deque", "Counter", "__new__"];
     match value {
         Expr::Call(call) => match &*call.func {
             Expr::Call(inner) => last_name(&inner.func) == Some("wraps"),
+            Expr::Attribute(method) if method.attr.as_str() == "copy" => call.arguments.is_empty(),
             callee => last_name(callee).is_some_and(|name| MAKERS.contains(&name)),
         },
         Expr::List(_) | Expr::Dict(_) | Expr::Set(_) | Expr::Tuple(_) | Expr::FString(_) | Expr::BinOp(_) => true,

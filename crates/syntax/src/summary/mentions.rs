@@ -2,8 +2,8 @@
 
 use ruff_python_ast::visitor::{Visitor, walk_expr, walk_stmt};
 use ruff_python_ast::{
-    BytesLiteral, Comprehension, Decorator, DictItem, ExceptHandler, Expr, ExprCall, ExprContext,
-    InterpolatedStringElement, Parameters, PatternKeyword, Stmt, StmtClassDef, StmtFunctionDef, StringLiteral,
+    BytesLiteral, Comprehension, Decorator, DictItem, Expr, ExprCall, ExprContext, InterpolatedStringElement,
+    Parameters, PatternKeyword, Stmt, StmtClassDef, StmtFunctionDef, StringLiteral,
 };
 
 use super::changes::AMENDING;
@@ -29,13 +29,6 @@ fn builds_private_name(expr: &Expr) -> bool {
             it.value.elements().next().and_then(|first| first.as_literal()).is_some_and(|first| &*first.value == "_")
         }
         _ => literal(expr).is_some_and(|text| text.starts_with("_%") || text.starts_with("_{")),
-    }
-}
-
-fn catches_misfit(caught: Option<&Expr>) -> bool {
-    match caught {
-        Some(Expr::Tuple(several)) => several.iter().any(|one| catches_misfit(Some(one))),
-        _ => caught.is_none_or(|one| matches!(last_name(one), Some("TypeError" | "Exception" | "BaseException"))),
     }
 }
 
@@ -253,13 +246,6 @@ impl<'a> Visitor<'a> for Reader<'a, '_> {
                 self.visit_body(&it.body);
                 it.elif_else_clauses.iter().for_each(|clause| self.visit_elif_else_clause(clause));
             }
-            Stmt::Try(it) => {
-                let catches = |ExceptHandler::ExceptHandler(it): &ExceptHandler| catches_misfit(it.type_.as_deref());
-                if it.handlers.iter().any(catches) {
-                    self.code.flags |= Flags::CATCHES_MISFIT;
-                }
-                walk_stmt(self, stmt);
-            }
             Stmt::With(_) => {
                 self.act(Acts::EFFECT);
                 walk_stmt(self, stmt);
@@ -300,6 +286,7 @@ impl<'a> Visitor<'a> for Reader<'a, '_> {
                 if matches!(declared, Some(Local::Global | Local::Nonlocal)) {
                     self.code.flags |= Flags::KEEPS_STATE;
                     self.act(Acts::EFFECT);
+                    self.used(expr, None, Use::Set);
                 }
             }
             Expr::Attribute(it) if it.ctx != ExprContext::Load => self.store_into(&it.value, Some(&it.attr)),

@@ -20,7 +20,7 @@ pub(crate) use locals::{last_name, literal};
 use crate::{Hash, SyntaxError, with_tree};
 
 /// Changes whenever a summary of the same text would, so that cached ones are not reused.
-pub const VERSION: u32 = 6;
+pub const VERSION: u32 = 7;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Summary {
@@ -62,7 +62,7 @@ pub struct Item {
     pub line: u32,
     /// What is evaluated when the statement runs: for a definition, its decorators and bases.
     pub header: Lazy,
-    /// It stands in the body of a `try`, so it is allowed to fail.
+    /// It stands in the body of a `try` or of `with suppress`, so it is allowed to fail.
     pub caught: bool,
     /// Global names that it reads as it runs, and that neither a builtin nor an earlier line provides.
     pub unbound: SmallVec<[Sym; 2]>,

@@ -3,7 +3,7 @@
 use ruff_python_ast::visitor::Visitor;
 use ruff_python_ast::{CmpOp, Expr, ExprCall, ExprContext};
 
-use super::locals::{Local, last_name, literal};
+use super::locals::{Local, last_name, literal, root_name};
 use super::reader::Reader;
 use super::{Acts, Flags, Import, Mention, Root, Use};
 use crate::among;
@@ -132,6 +132,9 @@ impl<'a> Reader<'a, '_> {
             }
             (_, [owner, name, rest @ ..]) if builtin(&["setattr", "delattr"]) => {
                 self.store_into(owner, literal(name));
+                if literal(name).is_none() && root_name(owner).is_some() {
+                    self.used(owner, None, Use::Set);
+                }
                 self.visit_expr(name);
                 self.with_idle_doc(literal(name) == Some("__doc__"), |reader| {
                     rest.iter().for_each(|it| reader.visit_expr(it))
@@ -245,8 +248,12 @@ impl<'a> Reader<'a, '_> {
                     self.code.flags |= Flags::REFLECTS | Flags::LISTS_CLASS
                 }
                 "__dict__" => self.code.flags |= Flags::REFLECTS | self.may_be_class(base),
+                "__dir__" => self.code.flags |= Flags::REFLECTS | Flags::LISTS_CLASS,
                 "__globals__" | "f_globals" => self.code.flags |= Flags::ANY_MODULE | Flags::REFLECTS,
-                "modules" if usage != Use::Test && last_name(base).is_some_and(|name| name.ends_with("sys")) => {
+                "modules"
+                    if !matches!(usage, Use::Test | Use::Set)
+                        && last_name(base).is_some_and(|name| name.ends_with("sys")) =>
+                {
                     self.code.flags |= Flags::ANY_MODULE;
                 }
                 _ => {}

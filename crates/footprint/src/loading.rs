@@ -88,10 +88,6 @@ impl<'s> Run<'_, 's> {
             End::Module(from) => *from,
             End::Outside { name, standard } => {
                 self.outside(name, *standard);
-                // As scikit-learn switches features on.
-                let switch =
-                    import.member.iter().filter(|it| it.starts_with("enable_") && name.ends_with(".experimental"));
-                self.result.imports.extend(switch.map(|it| format!("{name}.{it}")));
                 return !name.contains('/');
             }
         };

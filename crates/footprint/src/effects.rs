@@ -144,18 +144,23 @@ impl World<'_> {
                 (Target::Definition(at), []) => self.is_quiet_definition(at, call.usage),
                 (Target::Variable(home, at), [.., method]) => {
                     call.usage != Use::Base
-                        && is_reading_method(*method)
-                        && (*method == Sym::known("_replace") || at.is_none_or(|at| !self.is_own_object(At(home, at))))
+                        && at.map_or(is_reading_method(*method), |at| self.only_reads(At(home, at), *method))
                 }
                 (Target::Definition(_), [_, .., method]) => is_reading_method(*method),
                 _ => false,
             })
     }
 
-    /// Whether a statement's value may be of a first-party class, whose `get` or `copy` may do anything.
-    fn is_own_object(&mut self, statement: At) -> bool {
+    /// Of a method of what a statement made. A first-party `get` or `copy` may do anything, and a library's `split` may
+    /// draw random numbers.
+    fn only_reads(&mut self, statement: At, method: Sym) -> bool {
+        const OF_RECORDS: [Sym; 4] =
+            [Sym::known("_asdict"), Sym::known("_replace"), Sym::known("model_copy"), Sym::known("model_dump")];
         let calls = self.item(statement).header.get().mentions.iter().filter(|it| it.depth == 0 && it.usage.calls());
-        self.any_target(statement.0, calls, |target, _| matches!(target, Target::Definition(_)))
+        let may_act = |target: &Target, _: &[Sym]| {
+            matches!(target, Target::Definition(_)) || method == Sym::known("split") && target.is_foreign()
+        };
+        OF_RECORDS.contains(&method) || is_reading_method(method) && !self.any_target(statement.0, calls, may_act)
     }
 
     fn is_quiet_method(&mut self, owner: At, call: &Mention, within: Option<Callee>) -> bool {
@@ -183,7 +188,7 @@ impl World<'_> {
         }
         let (classes, others) = self.lineage(at);
         let called: &[Sym] = match usage {
-            Use::Base => &[Sym::known("__init_subclass__")],
+            Use::Base => &[Sym::known("__init_subclass__"), Sym::known("__class_getitem__")],
             Use::Metaclass => &[NEW, INIT, Sym::known("__prepare__")],
             Use::Factory => &[NEW, INIT, CALL],
             _ => &[
@@ -206,6 +211,7 @@ impl World<'_> {
 
     /// Making an instance of `made` calls the default factories, validators, setters and descriptors of its fields.
     fn are_quiet_fields(&mut self, At(module, class): At, made: At) -> bool {
+        let validates = self.lineage(made).1.iter().any(is_model);
         self.summary(module).members(class).all(|(at, member)| {
             let (at, header) = (At(module, at), member.header.get());
             if member.is_definition() {
@@ -214,10 +220,32 @@ impl World<'_> {
             let calls = header.mentions.iter().filter(|it| it.depth == 0 && it.usage == Use::Call);
             let makers = Vec::from_iter(calls.flat_map(|call| self.resolve(module, call)));
             self.is_quiet(at, header, 1, None)
+                && (!validates
+                    || header
+                        .mentions
+                        .iter()
+                        .filter(|it| it.depth == 1 && it.usage == Use::Read)
+                        .all(|it| self.is_quiet_type(module, it)))
                 && makers.into_iter().all(|(maker, _)| match maker {
                     Target::Definition(descriptor) => self.are_quiet_hooks(descriptor, &[Sym::known("__set__")], false),
                     _ => true,
                 })
+        })
+    }
+
+    /// pydantic makes, or checks, whatever a field's annotation names.
+    fn is_quiet_type(&mut self, module: ModuleId, named: &Mention) -> bool {
+        self.resolve(module, named).into_iter().all(|(target, _)| match target {
+            Target::Definition(class) if self.item(class).function().is_none() => {
+                let callee = Callee { function: class, class: None, owns_first: true, factory: false };
+                if !self.calls.contains_key(&callee) {
+                    self.calls.insert(callee, false);
+                    let quiet = self.is_quiet_definition(class, Use::Call);
+                    self.calls.insert(callee, quiet);
+                }
+                self.calls[&callee]
+            }
+            _ => matches!(target, Target::Outside { .. }),
         })
     }
 

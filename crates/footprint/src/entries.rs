@@ -159,14 +159,30 @@ impl<'s> Run<'_, 's> {
     fn reads_settings(&self, code: &Code) -> bool {
         const SHARED: [Sym; 3] = [Sym::known("environ"), Sym::known("getenv"), Sym::known("Decimal")];
         let mut read = code.mentions.iter().filter(|it| it.depth == 0 && !matches!(it.root, Root::Own | Root::Super));
+        const FOLDER: [Sym; 5] = [
+            Sym::known("cwd"),
+            Sym::known("abspath"),
+            Sym::known("absolute"),
+            Sym::known("realpath"),
+            Sym::known("resolve"),
+        ];
         SHARED.iter().any(|&name| code.names(name))
+            || self.attributes.contains(&Sym::known("chdir")) && FOLDER.iter().any(|&name| code.names(name))
             || read
                 .any(|it| it.path.iter().copied().chain(it.last_name()).any(|name| self.moments.names.contains(&name)))
     }
 
     fn body_reads_settings(&mut self, callee: At) -> bool {
-        let ran = self.is_loaded(callee.0) && self.marks(callee).contains(Marks::RAN);
-        ran && self.world.item(callee).function().is_some_and(|it| self.reads_settings(it.body.get()))
+        let (item, is_loaded) = (self.world.item(callee), self.is_loaded(callee.0));
+        match &item.kind {
+            Kind::Function(it) => {
+                is_loaded && self.marks(callee).contains(Marks::RAN) && self.reads_settings(it.body.get())
+            }
+            Kind::Class(_) => {
+                self.world.summary(callee.0).members(callee.1).any(|(at, _)| self.body_reads_settings(At(callee.0, at)))
+            }
+            _ => self.reads_settings(item.header.get()),
+        }
     }
 
     fn timing_of(&mut self, at: At, code: &Code) -> Timing {

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 use unstale_syntax::summary::Sym;
 
 /// By top-level package: callables that only make a value, or wrap the definition that they decorate. `*` is all.
-const EFFECT_FREE: [(&str, &str); 38] = [
+const EFFECT_FREE: [(&str, &str); 39] = [
     (
         "builtins",
         "abs all any bin bool bytearray bytes callable chr classmethod complex dict divmod enumerate float format \
@@ -73,8 +73,9 @@ const EFFECT_FREE: [(&str, &str); 38] = [
         "BaseEstimator ClassifierMixin RegressorMixin TransformerMixin DecisionTreeClassifier DecisionTreeRegressor \
          ElasticNet GradientBoostingClassifier GradientBoostingRegressor KFold KMeans KNeighborsClassifier Lasso \
          LinearRegression LogisticRegression MinMaxScaler PCA Pipeline RandomForestClassifier RandomForestRegressor \
-         Ridge SVC SVR StandardScaler StratifiedKFold TimeSeriesSplit make_pipeline",
+         Ridge SVC SVR StandardScaler StratifiedKFold TimeSeriesSplit make_pipeline GridSearchCV RandomizedSearchCV clone",
     ),
+    ("scipy", "expon loguniform randint uniform"),
     ("torch", "Dataset IterableDataset Module compile device inference_mode no_grad ones script tensor zeros"),
 ];
 

@@ -110,7 +110,7 @@ impl<'a> Data<'a> {
                         now: found.stamp,
                     };
                     let it = self.files.entry(portable).or_insert_with(new);
-                    if it.used.wrote.is_none() {
+                    if it.used.wrote.is_none() && !it.may_be_edited() {
                         it.used.join(&FileUse { wrote, own_since: Some(since), ..FileUse::default() });
                     }
                 }

@@ -45,7 +45,11 @@ impl Data<'_> {
     fn likeness<'p>(&self, path: &'p str) -> (usize, Option<&'p str>, Option<&'p str>) {
         let ending = path.rsplit_once('.').map(|it| it.1).filter(|_| !self.project.paths.resolve(path).is_dir());
         let place = path.rsplitn(3, '/').last().filter(|_| !paths::is_inside(path));
-        (path.split('/').count(), ending.filter(|it| !it.contains('/')), place)
+        (
+            path.split('/').count(),
+            ending.filter(|it| it.starts_with(char::is_alphabetic) && it.chars().all(char::is_alphanumeric)),
+            place,
+        )
     }
 
     fn picks_among(&self, group: &[&str]) -> bool {

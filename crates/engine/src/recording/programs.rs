@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use unstale_store::folder::{self, Pattern};
+use unstale_store::record::Tracking;
 use unstale_store::stamp::{self, Kind, Stamp};
 use unstale_syntax::among;
 use unstale_trace::{Event, Expected, File, Listing, Spawn};
 
+use super::data::MOST_LISTED;
 use super::launch::environment;
 use super::system::System;
 use super::watch::split_glob;
@@ -52,9 +54,15 @@ pub fn examine(
         events: Vec::new(),
         edited: Vec::new(),
         has_worked: false,
+        has_editor: false,
         now: stamp::now(),
     };
     examiner.command(argv, 0);
+    // As with `find data -exec sed -i`, any file in a folder may be edited.
+    if examiner.has_editor {
+        let inside = examiner.named_since(0, &Pattern::EVERYTHING);
+        inside.into_iter().filter(|it| it.is_file()).for_each(|file| examiner.named(file));
+    }
     // What the child writes in a folder is told from the rest by its time.
     if examiner.events.iter().any(|it| matches!(it, Event::Named(_, Some(Stamp { kind: Kind::Folder, .. }), _))) {
         std::thread::sleep(Duration::from_nanos(stamp::TICK_NANOS as u64));
@@ -79,6 +87,7 @@ struct Examiner<'a> {
     /// The files that it will read and then write over.
     edited: Vec<PathBuf>,
     has_worked: bool,
+    has_editor: bool,
     now: i64,
 }
 
@@ -106,6 +115,7 @@ impl Examiner<'_> {
             own_program.as_ref().is_some_and(|program| interpreter(program).iter().any(|it| is_python(it)));
         let is_chatter = among(CHATTER, first);
         self.edits(argv);
+        let earlier = self.events.len();
         let python = argv.iter().position(|word| is_python(word)).filter(|_| !is_chatter);
         match python {
             Some(at) if argv.get(at + 1).is_none_or(|word| ["-V", "--version"].contains(&&**word)) => {}
@@ -151,6 +161,25 @@ impl Examiner<'_> {
                 );
             }
         }
+        if file_name(first) == "ls"
+            && arguments.iter().any(|it| it.starts_with('-') && !it.starts_with("--") && it.contains('t'))
+        {
+            let listed = self.named_since(earlier, &Pattern::CHILDREN);
+            self.events.extend(listed.iter().map(|it| Event::Asked(it.as_os_str().into(), Tracking::ModifiedOrder)));
+        }
+    }
+
+    /// The paths that have been named from that event on, and what is in those that are folders.
+    fn named_since(&self, event: usize, inside: &Pattern) -> Vec<PathBuf> {
+        let mut paths = Vec::new();
+        for event in &self.events[event..] {
+            let Event::Named(path, Some(stamp), _) = event else { continue };
+            let path = Path::new(path);
+            let found = (stamp.kind == Kind::Folder).then(|| folder::walk(path, inside, false).ok()).flatten();
+            paths.extend(found.into_iter().flatten().take(MOST_LISTED).map(|it| path.join(it.below)));
+            paths.push(path.to_owned());
+        }
+        paths
     }
 
     /// A file may be replaced before this command reads it, if it is named earlier or another program comes first.
@@ -159,8 +188,13 @@ impl Examiner<'_> {
             let letters = option.split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default();
             option.starts_with("-in-place") || letters.len() <= 3 && letters.contains('i')
         };
-        let (program, mut options) = (file_name(&argv[0]), argv[1..].iter().map_while(|it| it.strip_prefix('-')));
-        let edits_all = among(EDITORS, program) || among(EDITORS_BY_OPTION, program) && options.any(is_in_place);
+        let is_editor = |at: usize| {
+            let (program, mut options) =
+                (file_name(&argv[at]), argv[at + 1..].iter().map_while(|it| it.strip_prefix('-')));
+            among(EDITORS, program) || among(EDITORS_BY_OPTION, program) && options.any(is_in_place)
+        };
+        let (program, edits_all) = (file_name(&argv[0]), is_editor(0));
+        self.has_editor |= (0..argv.len()).any(is_editor);
         let mut earlier = BTreeSet::new();
         let is_first = !self.has_worked;
         self.has_worked |= !(edits_all || is_shell(program) || among(HOUSEKEEPING, program) || among(CHATTER, program));
@@ -197,7 +231,12 @@ impl Examiner<'_> {
             (true, true) => Expected::Arguments,
             (true, false) => Expected::Scripts,
         };
-        let scripts = script.or_else(named).filter(|script| script.is_file()).into_iter().collect();
+        let script = script.or_else(named);
+        let missing = script.iter().filter(|it| {
+            it.extension().is_some_and(|end| end == "py") && self.system.is_in_project(it) && !it.exists()
+        });
+        self.events.extend(missing.map(|it| Event::Probed(it.as_os_str().into(), false)));
+        let scripts = script.filter(|script| script.is_file()).into_iter().collect();
         self.events.push(Event::Spawned(Spawn {
             expected,
             arguments: arguments.to_vec(),

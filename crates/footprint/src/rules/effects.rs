@@ -1,5 +1,7 @@
 //! Effects: every import-time statement or header that has one. `entries` adds their order.
 
+use unstale_syntax::summary::Sym;
+
 use crate::run::{Marks, Run};
 use crate::world::At;
 
@@ -11,6 +13,13 @@ impl Run<'_, '_> {
             self.mark(at, Marks::EFFECT);
             // A definition may have been put in a registry, and can then be used with no mention.
             self.name_with_its_binding(at);
+            // What is done to a copy later counts only as a binding of its name, and this one may be no real copy.
+            let item = self.world.item(at);
+            for &name in
+                item.binds.iter().filter(|_| item.parent.is_none() && item.header.get().names(Sym::known("copy")))
+            {
+                self.demand(at.0, name, None);
+            }
         }
     }
 }

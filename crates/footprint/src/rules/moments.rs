@@ -6,7 +6,7 @@ use unstale_syntax::Hash;
 use unstale_syntax::summary::{Import, Kind, Mention, Root, Sym, Use};
 
 use crate::bindings::Target;
-use crate::run::Run;
+use crate::run::{Marks, Run};
 use crate::world::{At, End, Link, ModuleId, top};
 use crate::{Why, finder, mix, text_hash};
 
@@ -31,7 +31,10 @@ fn changes_environment(it: &Mention) -> bool {
 }
 
 fn changes_path(it: &Mention) -> bool {
+    let adds = |name| [Sym::known("insert"), Sym::known("append")].contains(name);
     it.root == Root::Global(SYS) && it.path.first() == Some(&PATH) && it.usage != Use::Read
+        || it.root == Root::Global(PATH) && it.path.first().is_some_and(adds)
+        || it.last_name() == Some(Sym::known("addsitedir"))
 }
 
 fn unordered(hashes: impl Iterator<Item = Hash>) -> Hash {
@@ -71,12 +74,24 @@ impl Run<'_, '_> {
 
     /// For an effect that changes what later imports do.
     pub fn imports_before(&mut self, effect: At) {
-        let mentions = &self.world.item(effect).header.get().mentions;
-        if mentions.iter().any(changes_environment) && !self.moments.packages.is_empty() {
+        let header = self.world.item(effect).header.get();
+        let mut codes = vec![header];
+        for call in header.mentions.iter().filter(|it| it.usage == Use::Call) {
+            for (target, _) in self.world.resolve(effect.0, call) {
+                if let Target::Definition(at) = target
+                    && self.is_loaded(at.0)
+                    && self.marks(at).contains(Marks::RAN)
+                {
+                    codes.extend(self.world.item(at).function().map(|it| it.body.get()));
+                }
+            }
+        }
+        let mentions = || codes.iter().flat_map(|code| &code.mentions);
+        if mentions().any(changes_environment) && !self.moments.packages.is_empty() {
             let hash = unordered(self.moments.packages.iter().copied());
             self.extra(effect.0, "the order of imports and environment variables", hash, Why::Order);
         }
-        if mentions.iter().any(changes_path) && !self.moments.distant.is_empty() {
+        if mentions().any(changes_path) && !self.moments.distant.is_empty() {
             let hash = unordered(self.moments.distant.iter().copied());
             self.extra(effect.0, "the order of imports and sys.path", hash, Why::Order);
         }
@@ -84,13 +99,16 @@ impl Run<'_, '_> {
 
     /// An imported name that is also assigned depends on its route, and on when each import along that ran.
     pub fn copies(&mut self) {
-        if self.moments.names.is_empty() {
-            return;
-        }
         for (module, name) in FxHashSet::from_iter(self.demanded.iter().map(|&(module, name, _)| (module, name))) {
             let binding = self.world.binding(module, name);
-            let is_assigned =
-                |(at, name): &(ModuleId, Sym)| self.moments.names.contains(name) || self.moments.modules.contains(at);
+            // Code that is handed a module, or its dictionary, may assign any of its variables.
+            let is_variable = binding.targets.iter().any(|it| matches!(it, Target::Variable(..)));
+            let is_handed_on = |at: ModuleId| self.loaded.get(at).and_then(Option::as_ref).is_some_and(|it| it.listed);
+            let is_assigned = |&(at, name): &(ModuleId, Sym)| {
+                self.moments.names.contains(&name)
+                    || self.moments.modules.contains(&at)
+                    || is_variable && is_handed_on(at)
+            };
             let is_module = binding.targets.iter().all(|it| matches!(it, Target::Module(_)));
             if binding.import.is_some() && !is_module && binding.seen.iter().any(is_assigned) {
                 let hops = Vec::from_iter(binding.seen.iter().map(|&(at, name)| self.moment_of(at, name)));

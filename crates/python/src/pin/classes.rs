@@ -125,6 +125,10 @@ impl<'py> Walk<'py, '_> {
             }
         }
         for (name, value) in self.class_members(class, &dict, &sources)? {
+            if self.is_unread_registry(&value) {
+                self.registry_names.push(name);
+                continue;
+            }
             self.note_private_method(class, &name, &value)?;
             self.attribute_name(&name);
             let home = home.named(format!("{}.{name}", home.label));

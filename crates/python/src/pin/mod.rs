@@ -11,6 +11,7 @@ mod functions;
 mod modules;
 mod names;
 mod origins;
+mod registry;
 mod settings;
 mod setup;
 mod sources;

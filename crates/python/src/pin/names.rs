@@ -203,6 +203,9 @@ impl<'py> Walk<'py, '_> {
             {
                 return self.follow(item, &[], &Usage::Whole);
             }
+            _ if self.is_unread_registry(&value) && self.class_method(self.at).is_some() => {
+                self.registry_readers.push(self.at)
+            }
             Usage::Lookup | Usage::Key(_) if is_end && is_dict => self.link(Task::Table(value), &found.home),
             _ => self.link(Task::Value(value), &found.home),
         }

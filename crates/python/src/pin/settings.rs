@@ -5,11 +5,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
+use pyo3::types::PyType;
 use rustc_hash::FxHashSet;
 use unstale_engine::origin::is_site_name;
 use unstale_engine::syntax::reach::{Code, Outline, Path, Statement, StatementKind, is_setter};
 use unstale_engine::syntax::summary::is_standard;
 
+use super::classes::class_attribute;
 use super::modules::absolute;
 use super::names::{Space, global_home, module_name};
 use super::origins::{self, Owner};
@@ -19,6 +21,9 @@ use super::{Dict, Object, id};
 
 /// Libraries whose settings decide no result.
 const PLUMBING: &[&str] = &["builtins", "logging", "sys", "warnings"];
+/// Calls of other libraries that draw from NumPy's shared stream.
+const DRAWERS: &[&str] =
+    &["bootstrap", "fit", "fit_transform", "resample", "rvs", "sample", "shuffle", "train_test_split"];
 /// How many first-party calls are followed to find a seed, as in `seed_everything(0)`.
 const DEEPEST_HELPER: u8 = 3;
 
@@ -55,12 +60,14 @@ impl<'py> Walk<'py, '_> {
             imported.extend(self.imported_settings(&globals)?.iter().cloned());
         }
         let mut known = FxHashSet::from_iter(all.iter().map(Rc::as_ptr));
-        imported.retain(|setting| known.insert(Rc::as_ptr(setting)));
+        let is_environment = |it: &Setting| matches!(&it.subject, Subject::Library(name) if name == "os");
+        imported.retain(|setting| known.insert(Rc::as_ptr(setting)) && !is_environment(setting));
         imported.sort_by_key(|setting| setting.code.hash);
         for setting in all.into_iter().chain(imported) {
             let Setting { subject, code, globals, defined } = &*setting;
             let subject = match subject {
                 Subject::Library(name) if self.libraries.contains(name) => name,
+                Subject::Library(name) if name == "numpy" && self.mentions_any(DRAWERS) => name,
                 Subject::Attribute(name) if self.is_wanted(&[name]) => name,
                 Subject::Getter(getter) if self.has_seen(getter) => "a shared object",
                 _ => continue,
@@ -188,7 +195,7 @@ impl<'py> Walk<'py, '_> {
         if code.mentions("TZ") && code.mentions("environ") {
             subjects.extend(["datetime", "time"].map(|name| Subject::Library(name.into())));
         }
-        for path in &code.commands {
+        for path in &code.calls {
             self.configured_by_helper(path, space, DEEPEST_HELPER, &mut subjects)?;
         }
         Ok(subjects)
@@ -202,6 +209,13 @@ impl<'py> Walk<'py, '_> {
         subjects: &mut Vec<Subject<'py>>,
     ) -> PyResult<()> {
         let Some(function) = self.object_at(callee, space).filter(|_| depth > 0) else { return Ok(()) };
+        let function = match function.cast::<PyType>() {
+            Ok(class) => class_attribute(class, "__init__")?.unwrap_or(function),
+            Err(_) if function.get_type().name()?.to_str()?.ends_with("method") => {
+                function.getattr("__func__").unwrap_or(function)
+            }
+            Err(_) => function,
+        };
         let Some(code) = self.compiled(&function)?.and_then(|it| it.code().cloned()) else { return Ok(()) };
         let space = Space::of_module(function.getattr("__globals__")?.cast_into()?);
         for path in changed_paths(&code, |path| path.last_name().is_some_and(|it| is_setter(it) || it == "getcontext"))

@@ -8,6 +8,7 @@ use pyo3::types::PyModule;
 use unstale_engine::syntax::reach::{
     Code, Outline, Path, Reference, Statement, StatementKind, Usage, Write, WriteKind, is_setter,
 };
+use unstale_engine::syntax::summary::{Sym, is_reading_method};
 
 use super::names::{Slot, Space, global_home, module_name};
 use super::origins::{self, Owner};
@@ -23,6 +24,11 @@ fn writes_to(code: &Code, name: &str) -> bool {
     let mut setters = code.method_calls.iter().filter(|call| is_setter(&call.name));
     code.writes.iter().any(|write| write.path.outer_name() == Some(name))
         || setters.any(|call| call.receiver.outer_name() == Some(name))
+}
+
+/// As a draw from a generator does.
+fn may_change(callee: &Path) -> bool {
+    callee.steps.last().is_some_and(|method| !is_reading_method(Sym::of(method.name())))
 }
 
 fn refers_to(code: &Code, name: &str) -> bool {
@@ -51,7 +57,7 @@ fn setting_up<'o>(outline: &'o Outline, name: &str) -> Vec<&'o Statement> {
             let is_own = |path: &Path| statement.binds.iter().any(|bound| path.outer_name() == Some(bound));
             binds(statement)
                 || writes_to(&statement.code, name)
-                || statement.code.commands.iter().any(|path| path.outer_name() == Some(name))
+                || statement.code.calls.iter().any(|path| path.outer_name() == Some(name) && may_change(path))
                 || refers_to(&statement.code, name) && changed_paths(&statement.code, |_| false).any(is_own)
         }
     }));

@@ -38,6 +38,8 @@ pub struct Knowledge {
     pub mentions: FxHashSet<String>,
     /// Private methods whose names do not count.
     pub anonymous: FxHashSet<String>,
+    /// The entry can run code that reads the registry through its class.
+    pub reads_registry: bool,
     /// The code of the shared path, whose mentions count for every entry.
     pub codes: Vec<Arc<Code>>,
     /// Also of the shared path: its short strings, whether it can look entries up, and `Walk::twins`.
@@ -50,7 +52,11 @@ pub struct Knowledge {
 
 impl Knowledge {
     pub fn size(&self) -> usize {
-        self.slots.len() + self.objects.len() + self.mentions.len() + self.anonymous.len()
+        self.slots.len()
+            + self.objects.len()
+            + self.mentions.len()
+            + self.anonymous.len()
+            + usize::from(self.reads_registry)
     }
 
     pub fn extend(&mut self, py: Python<'_>, other: &Self) {
@@ -58,6 +64,7 @@ impl Knowledge {
         self.owners.extend(&other.owners);
         self.objects.extend(&other.objects);
         self.mentions.extend(other.mentions.iter().cloned());
+        self.reads_registry |= other.reads_registry;
         (self.holds_entries, self.twins) = (other.holds_entries, other.twins.clone());
         self.held.extend(other.held.iter().map(|object| object.clone_ref(py)));
     }
@@ -164,7 +171,7 @@ fn descend<'py>(value: &Object<'py>, step: &Step) -> PyResult<Option<(Slot, Opti
 }
 
 impl<'py> Walk<'py, '_> {
-    fn source_of(&self, at: usize) -> Option<(&Outline, &Function)> {
+    pub fn source_of(&self, at: usize) -> Option<(&Outline, &Function)> {
         self.nodes[at].space.as_ref()?.function.as_ref()?.1.source()
     }
 
@@ -183,13 +190,18 @@ impl<'py> Walk<'py, '_> {
     }
 
     /// Spreads activity from the root until it settles.
-    fn activity(&self) -> Vec<Activity> {
+    fn activity(&self, shared: &Knowledge) -> Vec<Activity> {
         let calls: Vec<_> = (0..self.nodes.len()).map(|at| self.methods_called(at)).collect();
         let is_object = self.nodes[0].edges.first().is_some_and(|&(_, entry)| self.nodes[entry].space.is_none());
         let mut spread =
             Spread { levels: vec![Activity::Idle; self.nodes.len()], is_shared: self.is_shared, ..Spread::default() };
         spread.levels[0] = if self.is_shared { Activity::Exposed } else { Activity::Called };
         spread.any_method = if self.is_shared || is_object { Activity::Exposed } else { Activity::Idle };
+        // The evaluator calls methods of the entry that it is given or looks up.
+        let is_on_entry =
+            |it: &&MethodCall| it.inside || matches!(&it.receiver.root, Root::Parameter(name) if name != "self");
+        let called = shared.codes.iter().filter(|_| is_object).flat_map(|code| &code.method_calls).filter(is_on_entry);
+        spread.mentioned.extend(called.map(|call| (call.name.as_str(), Activity::Called)));
         loop {
             let before = (spread.levels.clone(), spread.any_method, spread.named.len());
             for (at, node) in self.nodes.iter().enumerate() {
@@ -211,12 +223,13 @@ impl<'py> Walk<'py, '_> {
         let mut learned = Knowledge {
             mentions: mentions.cloned().collect(),
             anonymous: self.anonymous_methods(),
+            reads_registry: self.reads_registry(),
             ..Knowledge::default()
         };
         if self.codes.iter().all(|code| code.writes.is_empty() && !code.writes_files) {
             return Ok(learned);
         }
-        let levels = self.activity();
+        let levels = self.activity(shared);
         let called = (0..levels.len()).filter(|&at| levels[at] == Activity::Called).filter_map(|at| self.source_of(at));
         let called: FxHashSet<*const Function> = called.map(|(_, function)| std::ptr::from_ref(function)).collect();
         for (at, level) in levels.into_iter().enumerate().filter(|&(_, level)| level > Activity::Idle) {

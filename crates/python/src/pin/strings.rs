@@ -54,18 +54,30 @@ impl<'py> Walk<'py, '_> {
         }
     }
 
-    fn mentions_any(&self, names: &[&str]) -> bool {
+    fn all_strings(&self) -> impl Iterator<Item = &String> {
+        self.codes.iter().flat_map(|code| &code.strings).chain(&self.strings.short)
+    }
+
+    pub fn mentions_any(&self, names: &[&str]) -> bool {
         self.codes.iter().any(|code| names.iter().any(|name| code.mentions(name)))
     }
 
     /// The shared path can run one entry for another.
     fn entries_by_key(&mut self) -> PyResult<()> {
-        if self.is_shared || !self.knowledge.holds_entries {
+        if !(self.holds_entries || self.knowledge.holds_entries) {
             return Ok(());
         }
-        let mut keys =
-            BTreeSet::from_iter(self.codes.iter().flat_map(|code| &code.keys).chain(&self.strings.short).cloned());
-        if self.is_wanted(PARAMETER_READERS) {
+        // A string in the shared path is more often a column or a default than a key.
+        let mut keys = match self.is_shared {
+            true => BTreeSet::from_iter(self.codes.iter().flat_map(|code| &code.keys).cloned()),
+            false => BTreeSet::from_iter(self.all_strings().cloned()),
+        };
+        for start in Vec::from_iter(keys.iter().filter_map(|key| key.strip_suffix("_*")).map(|it| format!("{it}_"))) {
+            let all = self.session.entries.try_iter()?.filter_map(|key| key.ok()?.extract::<String>().ok());
+            keys.extend(all.filter(|key| key.starts_with(&start)));
+            self.watches.extend(self.session.entries.cast().ok().map(Watch::dict));
+        }
+        if !self.is_shared && self.is_wanted(PARAMETER_READERS) {
             let functions = self.nodes.iter().filter_map(|it| it.space.as_ref()?.function.as_ref());
             let entries = self.entry_addresses()?;
             let sources = functions.filter(|it| entries.contains(&super::id(&it.0))).filter_map(|it| it.1.source());
@@ -89,8 +101,7 @@ impl<'py> Walk<'py, '_> {
         if !self.mentions_any(LOADERS) {
             return Ok(());
         }
-        let values = self.strings.short.iter().filter(|text| is_dotted_name(text));
-        for name in BTreeSet::from_iter(self.codes.iter().flat_map(|code| &code.dotted_names).chain(values).cloned()) {
+        for name in BTreeSet::from_iter(self.all_strings().filter(|text| is_dotted_name(text)).cloned()) {
             let top = name.split(['.', ':']).next().unwrap_or_default();
             if self.strings.followed.insert((1, name.clone())) && origins::of_name(self.py, top)? == Owner::FirstParty {
                 let found: Vec<Object<'py>> = helper(self.py, "named_object")?.call1((&name,))?.extract()?;

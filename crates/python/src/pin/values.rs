@@ -168,28 +168,6 @@ impl<'py> Walk<'py, '_> {
         Ok(())
     }
 
-    /// The shared path looks entries up by name, and must not depend on them all. Nor does it on a table with a
-    /// row for each entry: the row counts for its entry.
-    fn is_about_entries(&mut self, value: &Object<'py>) -> PyResult<bool> {
-        let entries = self.session.entries.clone();
-        if value.is(&entries) {
-            self.holds_entries = true;
-            return Ok(true);
-        }
-        let Ok(table) = value.cast_exact::<PyDict>() else { return Ok(false) };
-        let has_rows = || table.keys().iter().all(|key| entries.contains(key).unwrap_or(false));
-        if table.is_empty()
-            || table.len() != entries.len()?
-            || self.knowledge.objects.contains(&id(table))
-            || !has_rows()
-        {
-            return Ok(false);
-        }
-        self.watches.push(Watch::dict(table));
-        self.companions.push((self.home().label.clone(), table.clone()));
-        Ok(true)
-    }
-
     /// The items of a dictionary that are not state. It is watched from now on.
     pub fn items(&mut self, dict: &Dict<'py>) -> Vec<(Object<'py>, Object<'py>)> {
         let mut items: Vec<_> = dict.iter().collect();

@@ -125,6 +125,9 @@ pub struct Walk<'py, 's> {
     /// Tables of the shared path that have a row for each entry.
     pub companions: Vec<(String, Dict<'py>)>,
     pub holds_entries: bool,
+    /// The class attributes that are the registry, and the nodes of the class methods that name it.
+    pub registry_names: Vec<String>,
+    pub registry_readers: Vec<usize>,
     pub strings: Strings,
     /// Objects that count although nothing names them.
     pub leftovers: Vec<(Object<'py>, Rc<Home<'py>>)>,
@@ -165,6 +168,8 @@ impl<'py, 's> Walk<'py, 's> {
             skipped: FxHashSet::default(),
             companions: Vec::new(),
             holds_entries: false,
+            registry_names: Vec::new(),
+            registry_readers: Vec::new(),
             strings: Strings::default(),
             leftovers: Vec::new(),
             identities: Vec::new(),

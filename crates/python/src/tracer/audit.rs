@@ -189,7 +189,7 @@ fn opened(arguments: &Bound<PyTuple>) -> PyResult<()> {
     }
     let Some(frame) = Frame::current(py) else { return Ok(()) };
     let at = frame.place();
-    let is_resource = || !ends(b".py") && frame.name() == "get_data";
+    let is_resource = || !(ends(b".py") && path.exists()) && frame.name() == "get_data";
     let as_source = at.is_any(&SOURCE_READERS);
     if at.is_any(&MACHINERY) && !as_source && !is_resource()
         || at.is_any(&["shutil"]) && frame.name().contains("rmtree")

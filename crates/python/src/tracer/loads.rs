@@ -74,6 +74,14 @@ pub fn executing(code: &Bound<PyAny>) -> PyResult<()> {
     super::monitor::module_starting(py)
 }
 
+/// A file that does not compile is never loaded, and the program may go on without it.
+pub fn unparsable(name: &Bound<PyAny>) -> PyResult<()> {
+    if let Ok(Place::FirstParty(file)) = place(name) {
+        super::audit::reading(name.py(), |session| session.read(Path::new(&file), Caller::SourceReader));
+    }
+    Ok(())
+}
+
 fn loaded(file: File, name: Option<String>, Snapshot { raw, text }: Snapshot) {
     observe(Event::Loaded(Module { file, name, raw, text }));
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use pyo3::exceptions::PyTypeError;
+use pyo3::exceptions::{PySyntaxError, PyTypeError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -236,6 +236,9 @@ fn on_throw(code: &Bound<PyAny>, _offset: &Bound<PyAny>, _error: &Bound<PyAny>) 
 #[pyfunction]
 #[pyo3(signature = (_code, _offset, error, /))]
 fn on_raise(_code: &Bound<PyAny>, _offset: &Bound<PyAny>, error: &Bound<PyAny>) {
+    if error.is_instance_of::<PySyntaxError>() {
+        guarded(error.py(), || loads::unparsable(&error.getattr("filename")?));
+    }
     if !error.is_exact_instance_of::<PyTypeError>() {
         return;
     }

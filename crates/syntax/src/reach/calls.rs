@@ -121,7 +121,10 @@ impl<'a> Scan<'a> {
         self.mention(name);
         self.files(name, &call.arguments);
         self.passes(call);
-        self.note_key(&call.func, call.arguments.args.first());
+        self.code
+            .keys
+            .extend(call.arguments.args.first().and_then(literal).filter(|_| !self.reporting).map(str::to_owned));
+        self.code.calls.extend(self.scopes.is_empty().then(|| self.path(&call.func)).flatten());
         self.code.commands.extend(self.path(&call.func).filter(|_| discarded && self.scopes.is_empty()));
         let is_given = matches!(
             self.binding(name),

@@ -86,14 +86,15 @@ pub struct Code {
     pub writes: Vec<Write>,
     pub passes: Vec<Pass>,
     pub method_calls: Vec<MethodCall>,
-    /// What it calls for the effect alone, outside any function that it defines.
+    /// What a top-level statement calls, and what it calls for the effect alone.
+    pub calls: Vec<Path>,
     pub commands: Vec<Path>,
     /// What it calls and then changes the result of, as in `settings().period = 3`.
     pub getters: Vec<Path>,
-    /// The strings that it asks a variable for, as in `context.get("rsi")`.
+    /// Its short strings, but for those that are only compared or shown. `a_*` stands for `f"a_{x}"`.
+    pub strings: Vec<String>,
+    /// The strings that are a call's first argument, as in `context.get("rsi")`.
     pub keys: Vec<String>,
-    /// Strings such as `package.module.name`.
-    pub dotted_names: Vec<String>,
     /// Attribute names, names of called functions, and strings that could be either. Sorted.
     pub mentions: Vec<String>,
     /// Strings that could name a file.

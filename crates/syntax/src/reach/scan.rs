@@ -8,7 +8,7 @@ use ruff_python_ast::{self as ast, CmpOp, Expr, Parameters, Stmt};
 use ruff_text_size::{Ranged, TextRange};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::calls::{is_computed_file_name, is_dotted_name, is_file_name, joined_path, literal, prefix};
+use super::calls::{is_computed_file_name, is_file_name, joined_path, literal, prefix};
 use super::scope::{Binding, Scope, imported};
 use super::{Code, MethodCall, Path, Reference, Root, Step, Usage, Write, WriteKind, is_private};
 use crate::Encoder;
@@ -29,6 +29,7 @@ pub(super) struct Scan<'a> {
     /// Paths that a condition looks at.
     pub tested: FxHashSet<Path>,
     testing: bool,
+    comparing: bool,
     /// Inside a message for people, where a function's name decides nothing.
     pub reporting: bool,
     /// The kind of a write in the present statement.
@@ -218,13 +219,6 @@ impl<'a> Scan<'a> {
         }
     }
 
-    /// `asked` is given this key, as an argument or in brackets.
-    pub fn note_key(&mut self, asked: &Expr, key: Option<&Expr>) {
-        if let Some(key) = key.and_then(literal).filter(|_| self.uses_locals(asked)) {
-            self.code.keys.push(key.to_owned());
-        }
-    }
-
     fn store(&mut self, target: &'a Expr) {
         self.note_getter(target);
         if let Expr::Name(name) = target
@@ -260,7 +254,6 @@ impl<'a> Scan<'a> {
                 self.visit_expr(&attribute.value);
             }
             Expr::Subscript(item) => {
-                self.note_key(&item.value, Some(&*item.slice).filter(|_| item.ctx.is_load()));
                 self.look_in(&item.value, &item.slice);
                 self.visit_expr(&item.slice);
             }
@@ -270,10 +263,18 @@ impl<'a> Scan<'a> {
                 self.visit_expr(left);
                 self.look_in(&comparators[0], left);
             }
+            Expr::Compare(it) => {
+                for side in [&*it.left].into_iter().chain(&it.comparators) {
+                    self.with_flag(|scan| &mut scan.comparing, side.is_literal_expr(), |scan| scan.visit_expr(side));
+                }
+            }
             Expr::Call(call) => self.call(call, false),
             Expr::StringLiteral(text) => self.string(text.value.to_str()),
             Expr::BinOp(_) | Expr::FString(_) => {
                 self.code.file_names.extend(joined_path(expr));
+                self.code
+                    .strings
+                    .extend(Some(prefix(expr)).filter(|it| it.ends_with('_') && !self.reporting).map(|it| it + "*"));
                 self.code.finds_files |= is_computed_file_name(expr) && !self.reporting;
                 visitor::walk_expr(self, expr);
             }
@@ -306,7 +307,7 @@ impl<'a> Scan<'a> {
     }
 
     fn string(&mut self, text: &str) {
-        self.code.dotted_names.extend(is_dotted_name(text).then(|| text.to_owned()));
+        self.code.strings.extend((text.len() < 256 && !self.reporting && !self.comparing).then(|| text.to_owned()));
         if is_file_name(text) {
             self.code.finds_files |= text.contains(['%', '{']) && !self.reporting;
             self.code.file_names.push(text.to_owned());

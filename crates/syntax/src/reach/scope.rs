@@ -48,6 +48,19 @@ impl<'a> Scope<'a> {
                 self.visit_expr(key);
                 self.bind(&name.id, Binding::Item(table));
             }
+            (Expr::Tuple(names), _) if let Some(call) = over.as_call_expr() => {
+                let sources: Vec<Option<&Expr>> = match call.func.as_name_expr().map(|it| it.id.as_str()) {
+                    Some("enumerate") => vec![None, call.arguments.args.first()],
+                    Some("zip") => call.arguments.args.iter().map(Some).collect(),
+                    _ => Vec::new(),
+                };
+                for (at, name) in names.iter().enumerate() {
+                    match sources.get(at) {
+                        Some(Some(source)) => self.bind_loop(name, source),
+                        _ => self.visit_expr(name),
+                    }
+                }
+            }
             _ => self.visit_expr(target),
         }
     }

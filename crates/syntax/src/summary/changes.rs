@@ -135,6 +135,14 @@ impl<'a> Reader<'a, '_> {
         if self.amend(owner, &[Local::Fresh, Local::Defined]) || is_own_doc && self.amend(owner, &[Local::Other]) {
             return;
         }
+        let mut table = owner;
+        while let Some(item) = table.as_subscript_expr().filter(|it| it.slice.is_literal_expr()) {
+            table = &item.value;
+        }
+        if root_name(table).is_some_and(|name| self.module.sealed.contains(name)) && self.amend(table, &[Local::Fresh])
+        {
+            return;
+        }
         self.may_keep_state(owner);
         match self.local(owner) {
             Some(Local::Fresh | Local::Defined) => {}

@@ -175,7 +175,7 @@ bitflags! {
 
 /// Methods that, on the builtin types and on paths and patterns, only compute.
 pub fn is_reading_method(name: Sym) -> bool {
-    const NAMES: &str = "_asdict _replace absolute as_posix astype bit_length capitalize casefold center copy count decode deleter \
+    const NAMES: &str = "_replace absolute as_posix astype bit_length capitalize casefold center copy count decode deleter \
         difference encode endswith expanduser find findall format fromkeys fullmatch get getChild getter group groups \
         index intersection isdigit isidentifier issubset items join joinpath keys ljust lower lstrip maketrans match \
         partition removeprefix removesuffix replace reshape resolve rjust rpartition rsplit rstrip search setter split \

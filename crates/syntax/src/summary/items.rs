@@ -37,7 +37,8 @@ struct Builder<'a, 'm> {
 }
 
 pub fn summarise(source: &str, body: &[Stmt]) -> Summary {
-    let module = Locals::of(None, body);
+    let mut module = Locals::of(None, body);
+    module.sealed = super::sealed::names(body);
     let mut builder = Builder {
         source,
         lines: Lines::new(source),

@@ -29,6 +29,8 @@ pub struct Locals<'a> {
     pub unkeyed_reads: FxHashMap<&'a str, i32>,
     /// It holds a function or a comprehension, whose reads are not counted.
     pub has_inner_scope: bool,
+    /// Of a module: see [`super::sealed`].
+    pub sealed: FxHashSet<&'a str>,
     sets_doc: bool,
 }
 

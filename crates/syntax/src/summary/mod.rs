@@ -10,6 +10,7 @@ mod locals;
 mod mentions;
 mod reader;
 mod reflection;
+mod sealed;
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;

@@ -6,7 +6,7 @@ use std::path::Path;
 use rustc_hash::FxBuildHasher;
 use unstale_store::handle;
 use unstale_store::stamp::{self, Kind, Stamp};
-use unstale_trace::{Event, File, WriteMode, Writing};
+use unstale_trace::{Event, File, FileUse, WriteMode, Writing};
 
 use crate::paths;
 use crate::recording::hasher;
@@ -100,6 +100,10 @@ impl Session {
         }
     }
 
+    fn uses_of(&self, file: &File) -> impl Iterator<Item = &FileUse> {
+        self.open.iter().map(|run| &run.seen).chain([&self.outside]).filter_map(move |seen| seen.files.get(file))
+    }
+
     /// A file is about to change, so this is the last chance to hash it.
     fn keep_what_was_read(&mut self, path: &Path) {
         let was_in_bulk =
@@ -108,9 +112,14 @@ impl Session {
             self.read_stamped(path, stamp, Caller::SourceReader);
         }
         let file = File::from(path.as_os_str());
-        let uses =
-            self.open.iter().map(|run| &run.seen).chain([&self.outside]).filter_map(|seen| seen.files.get(&file));
-        let Some(reading) = uses.filter(|used| used.hash.is_none()).find_map(|used| used.read) else { return };
+        // A program was given it and has left it alone, so it was that program's input.
+        let named = self.uses_of(&file).filter(|it| it.read.is_none()).find_map(|it| it.named?.0);
+        if let Some(stamp) = named.filter(|it| it.kind == Kind::File && Stamp::of(path) == Some(*it)) {
+            self.read_stamped(path, stamp, Caller::SourceReader);
+        }
+        let Some(reading) = self.uses_of(&file).filter(|used| used.hash.is_none()).find_map(|used| used.read) else {
+            return;
+        };
         if let Some(hash) = self.hasher.as_read(&file, &reading) {
             let event = Event::Hashed(file, reading.stamp, hash);
             self.outside.apply(event.clone());

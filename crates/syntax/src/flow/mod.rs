@@ -1,9 +1,11 @@
 //! Which earlier statements of a function or module can hand a value to a given one: a backward slice.
 
+mod echoes;
+
 use ruff_python_ast::statement_visitor::{self, StatementVisitor};
 use ruff_python_ast::visitor::{Visitor, walk_expr, walk_stmt};
 use ruff_python_ast::{ExceptHandler, Expr, ExprCall, ExprContext, Stmt};
-use ruff_text_size::Ranged;
+use ruff_text_size::{Ranged, TextRange};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::summary::{Sym, last_name, literal, words};
@@ -57,6 +59,8 @@ pub fn slice(text: &[u8], question: &Question) -> Option<Slice> {
             in_earlier: false,
             variables: Names::default(),
             matters: Jumps::default(),
+            collectors: FxHashMap::default(),
+            echoes: FxHashSet::default(),
         };
         let scope = slicer.scope(body);
         slicer.slice.scope = slicer.lines.line(scope.first()?.start());
@@ -80,6 +84,10 @@ struct Slicer<'a> {
     /// All that the scope assigns.
     variables: Names,
     matters: Jumps,
+    /// For each name, whether it is only ever given an empty dict or list.
+    collectors: FxHashMap<Sym, bool>,
+    /// The statements that store an item, and the reads that only take that item back.
+    echoes: FxHashSet<TextRange>,
 }
 
 /// The ways of leaving a block early that would skip something that feeds the run.
@@ -102,6 +110,7 @@ struct Usage {
     /// It seeds a random stream, or may read any variable.
     seeds: bool,
     reads_all: bool,
+    echoes: FxHashSet<TextRange>,
 }
 
 fn blocks(stmt: &Stmt) -> Vec<&[Stmt]> {
@@ -199,6 +208,9 @@ impl Slicer<'_> {
 
     /// Whether any of it feeds the run.
     fn block(&mut self, body: &[Stmt], needed: &mut Names) -> bool {
+        if self.own {
+            self.echoes.extend(echoes::find(body, |name| self.collectors.get(&Sym::of(name)) == Some(&true)));
+        }
         body.iter().rev().filter(|stmt| self.statement(stmt, needed)).count() > 0
     }
 
@@ -259,7 +271,8 @@ impl Slicer<'_> {
 
     /// A simple statement, or what a compound one evaluates itself. `controls` if it decides whether a feeder runs.
     fn head(&mut self, stmt: &Stmt, needed: &mut Names, controls: bool) -> bool {
-        let mut usage = Usage::default();
+        let mut usage =
+            Usage { echoes: if self.own { self.echoes.clone() } else { FxHashSet::default() }, ..Usage::default() };
         usage.head(stmt);
         let in_run = self.own || self.in_earlier;
         let touches_changed =
@@ -267,6 +280,7 @@ impl Slicer<'_> {
         let hands_on = usage.calls > 0 && (self.own || self.question.leaky && !in_run)
             || self.question.leaky && !in_run && !usage.fills.is_empty();
         let feeds = controls
+            || usage.echoes.contains(&stmt.range())
             || self.matters.raises
             || hands_on
             || touches_changed && usage.calls > 0
@@ -293,6 +307,10 @@ impl StatementVisitor<'_> for Slicer<'_> {
         let mut usage = Usage::default();
         usage.head(stmt);
         self.variables.extend(&usage.assigns);
+        usage
+            .assigns
+            .iter()
+            .for_each(|&name| *self.collectors.entry(name).or_insert(true) &= echoes::starts_empty(stmt));
         if stmt.is_function_def_stmt()
             || stmt.is_class_def_stmt()
             || stmt.as_assign_stmt().is_some_and(|it| it.value.is_lambda_expr())
@@ -380,6 +398,7 @@ impl Visitor<'_> for Usage {
             Expr::Name(name) => drop(self.assigns.insert(Sym::of(&name.id))),
             Expr::Attribute(it) if it.ctx != ExprContext::Load => self.fill(expr),
             Expr::Subscript(it) if it.ctx != ExprContext::Load => self.fill(expr),
+            Expr::Subscript(it) if self.echoes.contains(&it.range) => {}
             // Its variables are its own.
             Expr::ListComp(_) | Expr::SetComp(_) | Expr::DictComp(_) | Expr::Generator(_) | Expr::Lambda(_) => {
                 let outer = std::mem::take(&mut self.assigns);

@@ -10,6 +10,7 @@ pub mod finder;
 mod interest;
 pub mod known;
 mod loading;
+mod order;
 mod rules;
 mod run;
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use unstale_syntax::Hash;
-use unstale_syntax::summary::{Import, Item, Kind, Summary, Sym, is_standard};
+use unstale_syntax::summary::{Import, Item, Kind, Summary, Sym, Use, is_standard};
 
 use crate::bindings::{Binding, Lineage};
 use crate::effects::Callee;
@@ -59,6 +59,7 @@ pub struct World<'s> {
     pub(crate) lineages: FxHashMap<At, Lineage>,
     pub(crate) effects: FxHashMap<At, bool>,
     pub(crate) calls: FxHashMap<Callee, bool>,
+    pub(crate) classes: FxHashMap<(At, Use), bool>,
 }
 
 impl<'s> World<'s> {
@@ -80,6 +81,7 @@ impl<'s> World<'s> {
             lineages: FxHashMap::default(),
             effects: FxHashMap::default(),
             calls: FxHashMap::default(),
+            classes: FxHashMap::default(),
         }
     }
 

@@ -1,4 +1,4 @@
-//! Effects: every import-time statement or header that has one. `entries` adds their order.
+//! Effects: every import-time statement or header that has one. `order` adds their order.
 
 use unstale_syntax::summary::Sym;
 
@@ -15,9 +15,8 @@ impl Run<'_, '_> {
             self.name_with_its_binding(at);
             // What is done to a copy later counts only as a binding of its name, and this one may be no real copy.
             let item = self.world.item(at);
-            for &name in
-                item.binds.iter().filter(|_| item.parent.is_none() && item.header.get().names(Sym::known("copy")))
-            {
+            let copies = ["copy", "deepcopy"].into_iter().any(|it| item.header.get().names(Sym::of(it)));
+            for &name in item.binds.iter().filter(|_| copies && item.parent.is_none()) {
                 self.demand(at.0, name, None);
             }
         }

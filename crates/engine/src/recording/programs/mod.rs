@@ -1,5 +1,7 @@
 //! What can be told of a child process from its command line: the files that it names, and whether it is Python.
 
+mod editing;
+
 use std::collections::BTreeSet;
 use std::env;
 use std::path::{Path, PathBuf};
@@ -9,13 +11,14 @@ use unstale_store::folder::{self, Pattern};
 use unstale_store::record::Tracking;
 use unstale_store::stamp::{self, Kind, Stamp};
 use unstale_syntax::among;
-use unstale_trace::{Event, Expected, File, Listing, Spawn};
+use unstale_trace::{Event, Expected, Listing, Spawn};
 
+use self::editing::Editing;
 use super::data::MOST_LISTED;
 use super::launch::environment;
 use super::system::System;
 use super::watch::split_glob;
-use super::{hasher, named_files, shell};
+use super::{named_files, shell};
 use crate::Project;
 
 const DEEPEST_SCRIPT: usize = 4;
@@ -33,11 +36,9 @@ const CHATTER: &str = "echo printf which command type";
 /// Programs that read nothing from a folder that they are given, and those whose last argument is where things go.
 const HOUSEKEEPING: &str = "cd chmod df git mkdir rm rmdir test touch";
 const COPIERS: &str = "cp install ln mv rsync";
-/// Programs that edit the files that they are given: always, or with `-i`.
-const EDITORS: &str = "dos2unix unix2dos mogrify patch ncatted strip";
-const EDITORS_BY_OPTION: &str = "sed gsed perl ruby awk gawk yq";
 
-/// Without `inherits_session` the child gets an environment in which it cannot find its parent. The run began at `since`.
+/// Without `inherits_session` the child gets an environment in which it cannot find its parent.
+/// The run began at `since`.
 pub fn examine(
     (project, system): (&Project, &System),
     argv: &[String],
@@ -52,28 +53,16 @@ pub fn examine(
         variables: environment(),
         searched: BTreeSet::new(),
         events: Vec::new(),
-        edited: Vec::new(),
-        has_worked: false,
-        has_editor: false,
+        editing: Editing::default(),
         now: stamp::now(),
     };
     examiner.command(argv, 0);
-    // As with `find data -exec sed -i`, any file in a folder may be edited.
-    if examiner.has_editor {
-        let inside = examiner.named_since(0, &Pattern::EVERYTHING);
-        inside.into_iter().filter(|it| it.is_file()).for_each(|file| examiner.named(file));
-    }
+    examiner.name_what_editors_may_reach();
     // What the child writes in a folder is told from the rest by its time.
     if examiner.events.iter().any(|it| matches!(it, Event::Named(_, Some(Stamp { kind: Kind::Folder, .. }), _))) {
         std::thread::sleep(Duration::from_nanos(stamp::TICK_NANOS as u64));
     }
-    let before_editing = |path: &PathBuf| {
-        let stamp = Stamp::of(path).filter(|it| it.changed < since && !system.owns(path))?;
-        let (file, reading) = (File::from(path.as_os_str()), hasher::reading(path, stamp, false));
-        let hash = hasher::hash_if_unchanged(project, path, &reading)?;
-        Some([Event::Read(file.clone(), reading), Event::Hashed(file, stamp, hash)])
-    };
-    examiner.edited.iter().filter_map(before_editing).flatten().chain(examiner.events).collect()
+    [examiner.read_before_editing(project, since), examiner.events].concat()
 }
 
 struct Examiner<'a> {
@@ -84,10 +73,7 @@ struct Examiner<'a> {
     /// The programs and scripts whose text has been searched.
     searched: BTreeSet<PathBuf>,
     events: Vec<Event>,
-    /// The files that it will read and then write over.
-    edited: Vec<PathBuf>,
-    has_worked: bool,
-    has_editor: bool,
+    editing: Editing,
     now: i64,
 }
 
@@ -180,31 +166,6 @@ impl Examiner<'_> {
             paths.push(path.to_owned());
         }
         paths
-    }
-
-    /// A file may be replaced before this command reads it, if it is named earlier or another program comes first.
-    fn edits(&mut self, argv: &[String]) {
-        let is_in_place = |option: &str| {
-            let letters = option.split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default();
-            option.starts_with("-in-place") || letters.len() <= 3 && letters.contains('i')
-        };
-        let is_editor = |at: usize| {
-            let (program, mut options) =
-                (file_name(&argv[at]), argv[at + 1..].iter().map_while(|it| it.strip_prefix('-')));
-            among(EDITORS, program) || among(EDITORS_BY_OPTION, program) && options.any(is_in_place)
-        };
-        let (program, edits_all) = (file_name(&argv[0]), is_editor(0));
-        self.has_editor |= (0..argv.len()).any(is_editor);
-        let mut earlier = BTreeSet::new();
-        let is_first = !self.has_worked;
-        self.has_worked |= !(edits_all || is_shell(program) || among(HOUSEKEEPING, program) || among(CHATTER, program));
-        for word in argv[1..].iter().filter(|&word| !earlier.insert(word) || edits_all) {
-            let path: PathBuf = self.folder.join(word).components().collect();
-            let is_named = |event: &Event| matches!(event, Event::Named(file, ..) if Path::new(file) == path);
-            if is_first && path.is_file() && !self.events.iter().any(is_named) {
-                self.edited.push(path);
-            }
-        }
     }
 
     /// Names each file that would be copied into `to`, unless a pattern or a folder hides which those are.

@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyList, PyModule};
 use unstale_engine::footprint::known;
 use unstale_engine::recording::trace::Event;
@@ -25,7 +26,7 @@ pub fn was_wanted(name: &str) -> bool {
 
 pub fn note_search_path(py: Python) -> PyResult<()> {
     static LAST: AtomicU64 = AtomicU64::new(0);
-    let Ok(path) = py.import("sys")?.getattr("path")?.cast_into::<PyList>() else { return Ok(()) };
+    let Ok(path) = search_path(py)?.cast_into::<PyList>() else { return Ok(()) };
     let mark = path.iter().fold(0_u64, |mark, entry| mark.rotate_left(7) ^ entry.hash().unwrap_or_default() as u64);
     if LAST.swap(mark, Ordering::Relaxed) != mark {
         let folders = folders_of(&path);
@@ -85,7 +86,7 @@ fn look_for(py: Python, name: &str) -> PyResult<()> {
     let parent = modules(py)?.get_item(package)?.and_then(|it| it.cast_into::<PyModule>().ok());
     let (path, below) = match parent.and_then(|it| it.dict().get_item("__path__").ok()?) {
         Some(path) => (path, last.to_owned()),
-        None => (py.import("sys")?.getattr("path")?, name.replace('.', "/")),
+        None => (search_path(py)?, name.replace('.', "/")),
     };
     let folders = folders_of(&path).into_iter().filter(|folder| frames::is_first_party_folder(folder));
     let files =
@@ -93,6 +94,11 @@ fn look_for(py: Python, name: &str) -> PyResult<()> {
     let found = files.iter().find(|file| file.is_file()).map_or(&files[..], std::slice::from_ref);
     reading(py, |session| found.iter().for_each(|file| session.probe(file, true)));
     Ok(())
+}
+
+fn search_path(py: Python) -> PyResult<Bound<PyAny>> {
+    static SYS: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
+    SYS.get_or_try_init(py, || py.import("sys").map(Bound::unbind))?.bind(py).getattr(pyo3::intern!(py, "path"))
 }
 
 fn folders_of(path: &Bound<PyAny>) -> Vec<PathBuf> {

@@ -126,11 +126,9 @@ impl<'s> Run<'_, 's> {
     }
 
     fn body_reads_settings(&mut self, callee: At) -> bool {
-        let (item, is_loaded) = (self.world.item(callee), self.is_loaded(callee.0));
+        let item = self.world.item(callee);
         match &item.kind {
-            Kind::Function(it) => {
-                is_loaded && self.marks(callee).contains(Marks::RAN) && self.reads_settings(it.body.get())
-            }
+            Kind::Function(it) => self.has_run(callee) && self.reads_settings(it.body.get()),
             Kind::Class(_) => {
                 self.world.summary(callee.0).members(callee.1).any(|(at, _)| self.body_reads_settings(At(callee.0, at)))
             }

@@ -147,6 +147,11 @@ impl<'s> Run<'_, 's> {
         self.state(module).marks[at as usize]
     }
 
+    /// Unlike `marks`, it loads nothing.
+    pub fn has_run(&mut self, function: At) -> bool {
+        self.is_loaded(function.0) && self.marks(function).contains(Marks::RAN)
+    }
+
     /// Whether any of the marks is new.
     pub fn mark(&mut self, At(module, at): At, marks: Marks) -> bool {
         let known = &mut self.state(module).marks[at as usize];

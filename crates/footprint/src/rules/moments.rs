@@ -6,7 +6,7 @@ use unstale_syntax::Hash;
 use unstale_syntax::summary::{Import, Kind, Mention, Root, Sym, Use};
 
 use crate::bindings::Target;
-use crate::run::{Marks, Run};
+use crate::run::Run;
 use crate::world::{At, End, Link, ModuleId, top};
 use crate::{Why, finder, mix, text_hash};
 
@@ -79,8 +79,7 @@ impl Run<'_, '_> {
         for call in header.mentions.iter().filter(|it| it.usage == Use::Call) {
             for (target, _) in self.world.resolve(effect.0, call) {
                 if let Target::Definition(at) = target
-                    && self.is_loaded(at.0)
-                    && self.marks(at).contains(Marks::RAN)
+                    && self.has_run(at)
                 {
                     codes.extend(self.world.item(at).function().map(|it| it.body.get()));
                 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyModule, PyString};
+use pyo3::types::{PyDict, PyModule};
 use rustc_hash::FxHashSet;
 use unstale_engine::syntax::reach::{Outline, Path, StatementKind, Usage};
 
@@ -79,9 +79,9 @@ impl<'py> Walk<'py, '_> {
         if origins::loaded(self.py, name)?.is_none() {
             self.has_imported |= helper(self.py, "try_import")?.call1((name,))?.is_truthy()?;
         }
-        let (all, key) = (origins::all_loaded(self.py)?, PyString::new(self.py, name));
-        let module = all.get_item(&key)?;
-        self.watches.push(Watch::Item(all.unbind(), key.unbind(), module.clone().map(Bound::unbind)));
+        let all = origins::all_loaded(self.py)?;
+        let module = all.get_item(name)?;
+        self.watches.push(Watch::item(&all, name, module.as_ref()));
         Ok(module.and_then(|module| module.cast_into().ok()))
     }
 

@@ -21,22 +21,16 @@ impl<'py> Walk<'py, '_> {
         let has_rows = || table.keys().iter().all(|key| entries.contains(key).unwrap_or(false));
         let is_key = |it: &Object<'py>| it.is_exact_instance_of::<PyString>() && entries.contains(it).unwrap_or(false);
         let names_entries = |row: Object<'py>| {
-            is_key(&row) || row.extract::<Vec<Object<'py>>>().is_ok_and(|all| all.iter().any(is_key))
+            let is_plain =
+                is_atom(&row) || row.is_exact_instance_of::<PyList>() || row.is_exact_instance_of::<PyTuple>();
+            is_plain && (is_key(&row) || row.extract::<Vec<Object<'py>>>().is_ok_and(|all| all.iter().any(is_key)))
         };
         let is_full = table.len() == entries.len()?;
         if table.is_empty() || self.knowledge.objects.contains(&id(table)) || !has_rows() {
             return Ok(false);
         }
         // One with rows for some entries counts whole, but a row may also say what its entry needs.
-        if !is_full
-            && !table
-                .values()
-                .into_iter()
-                .filter(|row| {
-                    is_atom(row) || row.is_exact_instance_of::<PyList>() || row.is_exact_instance_of::<PyTuple>()
-                })
-                .any(names_entries)
-        {
+        if !is_full && !table.values().into_iter().any(names_entries) {
             return Ok(false);
         }
         self.watches.push(Watch::dict(table));

@@ -8,7 +8,7 @@ use unstale_engine::syntax::summary::words;
 
 use super::names::global_home;
 use super::origins::{self, Owner};
-use super::walk::{Edge, Home, Task, Walk};
+use super::walk::{Home, Task, Walk};
 use super::watch::Watch;
 use super::{Object, helper};
 
@@ -23,7 +23,15 @@ pub struct Strings {
     pub short: BTreeSet<String>,
     /// The variables that queries name after an `@`.
     queried: BTreeSet<String>,
-    followed: BTreeSet<(u8, String)>,
+    followed: BTreeSet<(Meaning, String)>,
+}
+
+/// What a string was taken to name.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Meaning {
+    Entry,
+    Code,
+    Variable,
 }
 
 impl Strings {
@@ -47,7 +55,7 @@ impl<'py> Walk<'py, '_> {
             }
             for (value, home) in std::mem::take(&mut self.leftovers) {
                 if !self.has_seen(&value) {
-                    self.along(Edge::Use, |walk| walk.link(Task::Value(value), &home));
+                    self.link(Task::Value(value), &home);
                 }
             }
             self.drain()?;
@@ -85,7 +93,7 @@ impl<'py> Walk<'py, '_> {
         }
         let entries = self.session.entries.clone();
         for key in keys {
-            if entries.contains(&key)? && self.strings.followed.insert((0, key.clone())) {
+            if entries.contains(&key)? && self.strings.followed.insert((Meaning::Entry, key.clone())) {
                 let entry = entries.get_item(&key)?;
                 if let Ok(table) = entries.cast() {
                     self.watches.push(Watch::item(table, &key, Some(&entry)));
@@ -103,7 +111,9 @@ impl<'py> Walk<'py, '_> {
         }
         for name in BTreeSet::from_iter(self.all_strings().filter(|text| is_dotted_name(text)).cloned()) {
             let top = name.split(['.', ':']).next().unwrap_or_default();
-            if self.strings.followed.insert((1, name.clone())) && origins::of_name(self.py, top)? == Owner::FirstParty {
+            if self.strings.followed.insert((Meaning::Code, name.clone()))
+                && origins::of_name(self.py, top)? == Owner::FirstParty
+            {
                 let found: Vec<Object<'py>> = helper(self.py, "named_object")?.call1((&name,))?.extract()?;
                 let home = self.home().named(name);
                 self.leftovers.extend(found.into_iter().map(|it| (it, home.clone())));
@@ -117,9 +127,10 @@ impl<'py> Walk<'py, '_> {
             return Ok(());
         }
         for name in self.strings.queried.clone() {
-            for globals in
-                if self.strings.followed.insert((2, name.clone())) { self.modules.clone() } else { Vec::new() }
-            {
+            if !self.strings.followed.insert((Meaning::Variable, name.clone())) {
+                continue;
+            }
+            for globals in self.modules.clone() {
                 let value = globals.get_item(&name)?;
                 self.watches.push(Watch::item(&globals, &name, value.as_ref()));
                 self.leftovers.extend(value.map(|it| (it, global_home(&globals, &name))));

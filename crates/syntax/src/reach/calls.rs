@@ -124,8 +124,12 @@ impl<'a> Scan<'a> {
         self.code
             .keys
             .extend(call.arguments.args.first().and_then(literal).filter(|_| !self.reporting).map(str::to_owned));
-        self.code.calls.extend(self.scopes.is_empty().then(|| self.path(&call.func)).flatten());
-        self.code.commands.extend(self.path(&call.func).filter(|_| discarded && self.scopes.is_empty()));
+        if self.scopes.is_empty()
+            && let Some(callee) = self.path(&call.func)
+        {
+            self.code.commands.extend(discarded.then(|| callee.clone()));
+            self.code.calls.push(callee);
+        }
         let is_given = matches!(
             self.binding(name),
             Some((_, Binding::Parameter | Binding::Value(_) | Binding::Item(_) | Binding::Other))

@@ -1,5 +1,6 @@
 //! Builds the outline of a file.
 
+use std::cell::LazyCell;
 use std::sync::{Arc, LazyLock};
 
 use ruff_python_ast::visitor::{self, Visitor};
@@ -167,7 +168,7 @@ impl<'a> Builder<'a> {
         scan.unused_imports(body);
 
         let outer = self.around.definitions.iter().map(|it| Scope::new(Some(&it.parameters), &it.body));
-        let outer = Scan::within_all(outer.collect());
+        let outer = LazyCell::new(|| Scan::within_all(outer.collect()));
         let is_fixed =
             |it: &Binding| matches!(it, Binding::Value(value) if !scan.uses_locals(value) && !outer.uses_locals(value));
         let fixed = scan.scopes[0].names.iter().filter(|(_, binding)| is_fixed(binding));

@@ -38,14 +38,17 @@ impl Examiner<'_> {
         };
         let (program, edits_all) = (file_name(&argv[0]), is_editor(0));
         self.editing.has_editor |= (0..argv.len()).any(is_editor);
-        let mut earlier = BTreeSet::new();
         let is_first = !self.editing.has_worked;
         self.editing.has_worked |=
             !(edits_all || is_shell(program) || among(HOUSEKEEPING, program) || among(CHATTER, program));
+        if !is_first {
+            return;
+        }
+        let mut earlier = BTreeSet::new();
         for word in argv[1..].iter().filter(|&word| !earlier.insert(word) || edits_all) {
             let path: PathBuf = self.folder.join(word).components().collect();
             let is_named = |event: &Event| matches!(event, Event::Named(file, ..) if Path::new(file) == path);
-            if is_first && path.is_file() && !self.events.iter().any(is_named) {
+            if path.is_file() && !self.events.iter().any(is_named) {
                 self.editing.files.push(path);
             }
         }
